@@ -1,0 +1,41 @@
+"""What a channel model provides."""
+
+import abc
+from typing import Any
+
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from mmw_jax.arrays import Link, Part, Paths
+from mmw_jax.operators import Matrix
+
+
+class Channel(Part):
+    """A source of channel matrices H, with a mean entry power near 1.
+
+    The simplest model defines `init` alone and returns H as its state.
+    """
+
+    @abc.abstractmethod
+    def init(self, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> Any:
+        """The state at the start of a trial."""
+
+    def step(self, state: Any, key: PRNGKeyArray, link: Link) -> Any:
+        """The state one block later. A model that defines this moves."""
+        return state
+
+    def matrix(self, state: Any) -> Matrix:
+        """H."""
+        return state
+
+    def true_paths(self, state: Any) -> Paths | None:
+        """The paths whose sum is exactly H, for bounds and oracles, if there are such."""
+        return None
+
+    @property
+    def moves(self) -> bool:
+        return type(self).step is not Channel.step
+
+    @property
+    def period(self) -> int | None:
+        """The number of trials after which the same channels come again, if they do."""
+        return None

@@ -1,0 +1,98 @@
+"""Random numbers that depend on the seed, trial, stream and iteration, and on nothing else.
+
+Everything is drawn in float32 and cast up, so that a float64 run sees the same draws.
+"""
+
+import math
+import zlib
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Complex, Float, PRNGKeyArray, UInt32
+
+from mmw_jax.fastmath import phasor, scaled, stored_on_cpu
+
+Shape = tuple[int, ...]
+Words = UInt32[Array, "..."]
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = np.uint32(0x1BD11BDA)
+_GOLDEN_RATIO = np.uint32(0x9E3779B9)
+
+
+@jax.jit
+def threefry(key: PRNGKeyArray, counter: Words) -> tuple[Words, Words]:
+    """Both words of Threefry-2x32-20 (Salmon et al., SC 2011) for the counter (0, `counter`).
+
+    This is JAX's own generator. Written out, it fuses with its consumers and yields 64 bits a
+    call; `jax.random.bits` runs it as a loop on a CPU and keeps 32.
+    """
+    first, second = jax.random.key_data(key)
+    schedule = (first, second, first ^ second ^ _PARITY)
+    left, right = first, counter + second
+    for group in range(5):
+        for bits in _ROTATIONS[group % 2]:
+            left = left + right
+            right = ((right << bits) | (right >> (32 - bits))) ^ left
+        left = left + schedule[(group + 1) % 3]
+        right = right + schedule[(group + 2) % 3] + np.uint32(group + 1)
+    return left, right
+
+
+def fold_in(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
+    """The key that `jax.random.fold_in` gives, at a fraction of its cost inside a loop."""
+    words = jnp.stack(threefry(key, jnp.asarray(index, jnp.uint32)))
+    return jax.random.wrap_key_data(lax.optimization_barrier(words), impl="threefry2x32")
+
+
+def stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
+    """An independent key for the draws that go by `name`."""
+    return fold_in(key, np.uint32(zlib.crc32(name.encode())))
+
+
+def trial_key(seed: ArrayLike, trial: ArrayLike) -> PRNGKeyArray:
+    """The key from which all of one trial's draws derive."""
+    return fold_in(jax.random.key(jnp.asarray(seed, jnp.uint32), impl="threefry2x32"), trial)
+
+
+def _words(key: PRNGKeyArray, shape: Shape) -> tuple[Words, Words]:
+    return threefry(key, lax.iota(jnp.uint32, math.prod(shape)))
+
+
+def _unit_interval(words: Words) -> Float[Array, "..."]:
+    return ((words >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
+
+
+def uniform(key: PRNGKeyArray, shape: Shape) -> Float[Array, "..."]:
+    """Uniform samples, strictly between 0 and 1."""
+    return _unit_interval(_words(key, shape)[0]).reshape(shape).astype(float)
+
+
+def gaussian_mixture(
+    key: PRNGKeyArray,
+    shape: Shape,
+    probability: Float[Array, ""] | float,
+    variance: Float[Array, ""] | float,
+) -> Complex[Array, "..."]:
+    """CN(0, `variance`) with the given probability and CN(0, 1) otherwise, 64 bits a sample.
+
+    One word gives the magnitude. The other is compared whole with the probability, which is
+    thus exact to 2⁻³², and is scrambled with the first word's spare bits to give the phase.
+    Whatever the two settings, a key gives the same samples up to their scale.
+    """
+    first, second = _words(key, shape)
+    threshold = jnp.round(jnp.asarray(probability, jnp.float32) * 2.0**32)
+    rare = (second < jnp.minimum(threshold, 2.0**32 - 256).astype(jnp.uint32)) | (probability >= 1)
+    level, turns = _unit_interval(first), _unit_interval(second * _GOLDEN_RATIO + (first << 23))
+    # A CPU kernel has one output: packing all three results in it runs the generator once.
+    packed = stored_on_cpu(lax.complex(jnp.where(rare, -level, level), turns))
+    gain = jnp.where(packed.real < 0, jnp.asarray(variance, jnp.float32), 1.0)
+    magnitude = jnp.sqrt(-jnp.log(jnp.abs(packed.real)) * gain)
+    return stored_on_cpu(scaled(magnitude, phasor(packed.imag))).reshape(shape).astype(complex)
+
+
+def complex_normal(key: PRNGKeyArray, shape: Shape) -> Complex[Array, "..."]:
+    """CN(0, 1) samples: E|w|² = 1 and E[w²] = 0."""
+    return gaussian_mixture(key, shape, 0.0, 1.0)

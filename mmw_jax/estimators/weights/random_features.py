@@ -1,0 +1,120 @@
+"""The paper's hyperparameter-free weight: a kernel made of random Fourier features."""
+
+import functools
+from typing import Annotated, Literal, final
+
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import Ge, Le
+from jax import lax
+from jaxtyping import Array, Complex, Float, PRNGKeyArray
+from scipy import special
+
+from mmw_jax import draws
+from mmw_jax.estimators.weights.base import Fit, Weight
+from mmw_jax.fastmath import COSINE_GAIN, COSINE_OFFSET, power, raised_cosine, stored_on_cpu
+from mmw_jax.settings import Positive
+
+Features = Float[Array, "features 3"]
+"""Per feature and in turns: the frequencies h·ξ of the real and imaginary parts, and the phase."""
+
+
+@final
+class RffMcc(Weight):
+    """Correntropy with sampled kernel widths: Θ = Φ(b)ᵀΦ(l), unclipped (Eq. 15–18).
+
+    Φ(x) = √(2/n_G)·cos(h·ξᵀ[Re x, Im x] + φ), with ξ ~ N(0, I₂), φ ~ U[0, 2π) and
+    h ~ Gamma(shape ½, scale β). One set of features serves all coefficients.
+    """
+
+    features: Annotated[int, Ge(1), Le(65536)] | Literal["exact"] = 64
+    """n_G, or `exact` for the limit of infinitely many."""
+    kernel_scale: Positive = 1.0
+    """β of Eq. 17, taken as a scale. A larger one rejects more and converges more slowly."""
+    redraw_features: bool = True
+    """Draw new features at every iteration. With one fixed set, large coefficients can stall."""
+
+    def init(self, key: PRNGKeyArray, shape: draws.Shape) -> Features | None:
+        return None if self.redraw_features or self.features == "exact" else self.draw(key)
+
+    def step(
+        self, state: Features | None, fit: Fit, key: PRNGKeyArray
+    ) -> tuple[Float[Array, "..."], Features | None]:
+        if self.features == "exact":
+            # The floor under the root keeps the derivative finite at e = 0.
+            return fitted_kernel(self.kernel_scale * jnp.sqrt(power(fit.error) + 1e-36)), state
+        features = self.draw(key) if state is None else state
+        return feature_sum(features, fit.error, fit.observed + fit.predicted), state
+
+    def draw(self, key: PRNGKeyArray) -> Features:
+        """One set of features."""
+        direction, extra = draws.complex_normal(key, (2, int(self.features)))
+        # For a CN(0, 1) sample w, (Re w)² is Gamma(½, 1); the phase needs a draw of its own.
+        frequency = self.kernel_scale * extra.real**2 * 2**0.5 / (2 * jnp.pi)
+        phase = draws.uniform(draws.stream(key, "phase"), direction.shape)
+        columns = frequency * direction.real, frequency * direction.imag, phase
+        return lax.optimization_barrier(jnp.stack(columns, axis=-1))
+
+    def moments(self, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        mean = kernel(self.kernel_scale * radius)
+        if self.features == "exact":
+            return mean, np.zeros_like(mean)
+        if not self.redraw_features:
+            return None
+        return mean, (1 + kernel(2 * self.kernel_scale * radius) / 2 - mean**2) / self.features
+
+
+def feature_sum(
+    features: Features, difference: Complex[Array, "*shape"], total: Complex[Array, "*shape"]
+) -> Float[Array, "*shape"]:
+    """Φ(b)ᵀΦ(l) from b − l and b + l, by 2·cos x·cos y = cos(x − y) + cos(x + y)."""
+    planes = stored_on_cpu([part.ravel() for z in (difference, total) for part in (z.real, z.imag)])
+
+    def summed(unroll: int, features: Features, planes: list[Array]) -> Array:
+        def add(partial: Array, feature: Array) -> tuple[Array, None]:
+            x, y, twice_phase = feature[0], feature[1], feature[2]
+            partial = partial + raised_cosine(x * planes[0] + y * planes[1])
+            return partial + raised_cosine(x * planes[2] + (y * planes[3] + twice_phase)), None
+
+        return lax.scan(add, jnp.zeros_like(planes[0]), features, unroll=unroll)[0]
+
+    # A CPU has registers for a few features at a time; an accelerator wants one pass over memory.
+    raised = lax.platform_dependent(
+        lax.optimization_barrier(features * jnp.array([1.0, 1.0, 2.0])),
+        planes,
+        cpu=functools.partial(summed, 4),
+        default=functools.partial(summed, 64),
+    )
+    return (raised * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET).reshape(difference.shape)
+
+
+def kernel(distance: np.ndarray) -> np.ndarray:
+    """The mean of Θ at `distance` = β|e|, on the host.
+
+    It is z·exp(z²/4)·K_{1/4}(z²/4)/√(2π), with z = 1/distance.
+
+    >>> kernel(np.array([0, 1, 100])).round(6).tolist()
+    [1.0, 0.838561, 0.12105]
+    """
+    z = 1 / np.maximum(distance, 1e-4)
+    return np.where(distance > 1e-4, z * special.kve(0.25, z**2 / 4) / np.sqrt(2 * np.pi), 1.0)
+
+
+@functools.cache
+def _kernel_series() -> list[float]:
+    def smooth(t: np.ndarray) -> np.ndarray:
+        distance = 2 / (t + 1) - 1
+        return kernel(distance) * np.sqrt(1 + distance)
+
+    return np.polynomial.chebyshev.chebinterpolate(smooth, 14).tolist()
+
+
+def fitted_kernel(distance: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """`kernel` on the device, to 1e-5: a Chebyshev series in 1/(1 + distance), by Clenshaw."""
+    root = lax.rsqrt(1 + distance)
+    t = 2 * root * root - 1
+    first, *rest = _kernel_series()
+    near, far = jnp.zeros_like(t), jnp.zeros_like(t)
+    for coefficient in reversed(rest):
+        near, far = 2 * t * near + (coefficient - far), near
+    return root * (t * near + (first - far))

@@ -1,0 +1,59 @@
+"""Arithmetic in the shapes that XLA compiles well. docs/performance.md gives the reasons."""
+
+from typing import TypeVar
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Complex, Float, Inexact
+
+T = TypeVar("T")
+
+# cos(2πt) ≈ COSINE_GAIN·raised_cosine(t) + COSINE_OFFSET. The five constants are a minimax fit
+# on |t| ≤ 1/2: the error is 2.2e-6 in exact arithmetic and under 1e-5 in float32.
+COSINE_GAIN = 0.04087000614279088
+COSINE_OFFSET = -0.9999978490608309
+_SHIFTS = (-2.280316000582223, -1.4152609186640979, -7.327652902155632)
+
+
+def raised_cosine(turns: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """cos(2π·turns) up to a gain and an offset, which a sum of many can apply once.
+
+    Each line is one multiply-add, and mimics the doubling cos 2x = 2cos²x − 1.
+    """
+    value = turns - jnp.round(turns)
+    for shift in _SHIFTS:
+        value = value * value + shift
+    return value * value
+
+
+def phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
+    """exp(2πj·turns), to 1e-5."""
+    real, imaginary = (
+        COSINE_GAIN * raised_cosine(t) + COSINE_OFFSET for t in (turns, turns - 0.25)
+    )
+    return lax.complex(real, imaginary)
+
+
+def power(values: Inexact[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """|values|², without the square root that `abs` takes."""
+    return values.real**2 + values.imag**2
+
+
+def scaled(
+    gain: Float[Array, "..."] | float, values: Complex[Array, "..."]
+) -> Complex[Array, "..."]:
+    """A real gain times complex values, in two products where `*` takes four."""
+    return lax.complex(gain * values.real, gain * values.imag)
+
+
+def product(*matrices: Inexact[Array, "..."]) -> Inexact[Array, "..."]:
+    """A chain of matrix products at full precision, which GPUs and TPUs do not default to."""
+    result = matrices[0]
+    for matrix in matrices[1:]:
+        result = jnp.matmul(result, matrix, precision="highest")
+    return result
+
+
+def stored_on_cpu(values: T) -> T:
+    """The same values, written to memory on a CPU, where XLA would compute them once per use."""
+    return lax.platform_dependent(values, cpu=lax.optimization_barrier, default=lambda same: same)

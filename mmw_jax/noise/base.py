@@ -1,0 +1,55 @@
+"""What a noise model provides."""
+
+import abc
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Complex, PRNGKeyArray
+
+from mmw_jax.arrays import Part
+from mmw_jax.draws import Shape
+
+
+class Mixture(NamedTuple):
+    """A mixture of circular Gaussians, with variances relative to the background."""
+
+    probabilities: np.ndarray
+    variances: np.ndarray
+
+
+class Noise(Part):
+    """Noise added to each measurement after combining (Eq. 10), in units of the background."""
+
+    def init(self, key: PRNGKeyArray, shape: Shape) -> Any:
+        """The state before the first block."""
+        return None
+
+    @abc.abstractmethod
+    def step(
+        self, state: Any, key: PRNGKeyArray, shape: Shape
+    ) -> tuple[Complex[Array, "..."], Any]:
+        """One block of samples, and the next state."""
+
+    def total_variance(self) -> Any:
+        """E|w|² over the background variance, or None if it is infinite or unknown."""
+        return None
+
+    def mixture(self) -> Mixture | None:
+        """The law, on the host, if samples are independent draws from a Gaussian mixture.
+
+        The theory and the bounds give no number without it.
+        """
+        return None
+
+
+class WhiteNoise(Noise):
+    """Noise with no memory from block to block."""
+
+    @abc.abstractmethod
+    def sample(self, key: PRNGKeyArray, shape: Shape) -> Complex[Array, "..."]:
+        """One block of samples."""
+
+    def step(
+        self, state: None, key: PRNGKeyArray, shape: Shape
+    ) -> tuple[Complex[Array, "..."], None]:
+        return self.sample(key, shape), None
