@@ -1,0 +1,93 @@
+"""From an array with named axes to a stack of channel matrices, ordered sample, rx, tx."""
+
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mmw_jax.settings import SettingError
+
+_KNOWN = ("sample", "rx", "tx", "path")
+
+
+class Source(NamedTuple):
+    """How another simulator saves its channels."""
+
+    axes: str
+    variable: str | None = None
+    azimuth_fastest: bool = False
+    caution: str = ""
+
+
+SOURCES = {
+    "sionna_cir": Source(
+        "sample rx transmitter tx path time",
+        "a",
+        caution=" If the array is from cfr() and not cir(), write "
+        "`axes: sample rx transmitter tx time subcarrier`.",
+    ),
+    "deepmimo": Source("sample rx tx subcarrier", azimuth_fastest=True),
+    "quadriga": Source("rx tx path time", "coeff"),
+    "matlab_cdl": Source("time path tx rx", "pathGains"),
+}
+
+
+def parse_axes(text: str) -> list[str]:
+    """The names in an `axes` setting.
+
+    >>> parse_axes("Rx, Tx, sample")
+    ['rx', 'tx', 'sample']
+    """
+    names = text.lower().replace(",", " ").split()
+    if "rx" not in names and "tx" not in names:
+        raise SettingError("axes", f"must name `rx` and `tx`, as in `sample rx tx`, not {text!r}")
+    for name in names:
+        if names.count(name) > 1 and name not in ("sample", "path"):
+            raise SettingError("axes", f"names `{name}` twice; only `sample` and `path` may repeat")
+    return names
+
+
+def labelled(names: list[str], shape: tuple[int, ...]) -> str:
+    """Each axis with its length."""
+    return ", ".join(f"{name} {length}" for name, length in zip(names, shape, strict=True))
+
+
+def to_matrices(
+    array: np.ndarray, names: list[str], select: Mapping[str, int], caution: str = ""
+) -> np.ndarray:
+    """Applies `select`, sums the paths and joins the sample axes, in complex128."""
+    _check_select(array.shape, names, select, caution)
+    array = array[tuple(select.get(name, slice(None) if name in _KNOWN else 0) for name in names)]
+    names = [name for name in names if name in _KNOWN and name not in select]
+    groups = [[axis for axis, name in enumerate(names) if name == known] for known in _KNOWN]
+    shape = [int(np.prod([array.shape[axis] for axis in group])) for group in groups]
+    ordered = array.transpose(list(itertools.chain(*groups))).reshape(shape)
+    # A fixed memory order fixes the order of the sums, so every container gives the same bits.
+    return np.ascontiguousarray(ordered).sum(axis=-1, dtype=np.complex128)
+
+
+def elevation_fastest(matrices: np.ndarray, rx: tuple[int, int], tx: tuple[int, int]) -> np.ndarray:
+    """Renumbers the elements of (azimuth, elevation) arrays whose azimuth index runs fastest."""
+    split = matrices.reshape(-1, rx[1], rx[0], tx[1], tx[0])
+    return split.transpose(0, 2, 1, 4, 3).reshape(matrices.shape)
+
+
+def _check_select(
+    shape: tuple[int, ...], names: list[str], select: Mapping[str, int], caution: str
+) -> None:
+    axes = f"the file's axes are {labelled(names, shape)}"
+    for name, index in select.items():
+        if name in ("rx", "tx") or names.count(name) != 1:
+            raise SettingError("select", f"cannot pick from `{name}`: {axes}")
+        if not 0 <= index < (length := shape[names.index(name)]):
+            raise SettingError("select", f"`{name}` must be from 0 to {length - 1}, not {index}")
+    for name, length in zip(names, shape, strict=True):
+        if length > 1 and name not in _KNOWN and name not in select:
+            picks = ", ".join(f"{key}: {index}" for key, index in {**select, name: 0}.items())
+            renamed = " ".join("sample" if other == name else other for other in names)
+            raise SettingError(
+                "select",
+                f"{axes}. Pick one {name}, as in `select: {{{picks}}}`, or, if each is an "
+                f"independent channel, write `axes: {renamed}`.{caution}",
+            )
