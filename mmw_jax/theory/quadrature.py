@@ -1,0 +1,37 @@
+"""Expectations over the magnitude of a complex Gaussian."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+_REACH = 6.0
+"""In standard deviations: the density beyond is below exp(−36)."""
+_NODES = 96
+_legendre = functools.cache(special.roots_legendre)
+
+
+class Rice(NamedTuple):
+    """Nodes for e ~ CN(mean, variance) with a real mean, along the last axis."""
+
+    radius: np.ndarray
+    """|e|."""
+    probability: np.ndarray
+    alignment: np.ndarray
+    """The mean of cos(arg e), given |e|."""
+
+
+def rice(mean: np.ndarray | float, variance: np.ndarray | float) -> Rice:
+    """Gauss–Legendre nodes that crowd towards |e| = 0, where a narrow kernel has its weight."""
+    roots, weights = _legendre(_NODES)
+    place = (roots + 1) / 2
+    spread = np.sqrt(variance)[..., None]
+    centre = np.asarray(mean)[..., None] / spread
+    below = np.minimum(centre, _REACH)
+    above_start = (below + _REACH) * place**3
+    radius = centre - below + above_start
+    bessel = special.i0e(2 * radius * centre)
+    mass = weights * place**2 * radius * bessel * np.exp(-((above_start - below) ** 2))
+    alignment = special.i1e(2 * radius * centre) / bessel
+    return Rice(radius * spread, mass / mass.sum(-1, keepdims=True), alignment)
