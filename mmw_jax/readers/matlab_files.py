@@ -5,6 +5,7 @@ of length 1, such as a single receive antenna.
 """
 
 from pathlib import Path
+from typing import IO
 
 import h5py
 import numpy as np
@@ -22,11 +23,7 @@ _NUMERIC = {"double", "single"} | {f"{u}int{bits}" for u in ("", "u") for bits i
 
 def contents(path: Path) -> list[Variable]:
     if not h5py.is_hdf5(path):
-        return [
-            Variable(name, shape, kind, kind in _NUMERIC)
-            for name, shape, kind in scipy.io.whosmat(path)
-            if not name.startswith("__")
-        ]
+        return _contents_v5(path)
     with h5py.File(path, "r") as file:
         return [_header(name, file[name]) for name in file if not name.startswith("#")]
 
@@ -37,6 +34,23 @@ def load(path: Path, name: str) -> np.ndarray:
     with h5py.File(path, "r") as file:
         stored = file[name][()].T  # HDF5 lists the axes of a column-major array in reverse.
     return stored["real"] + 1j * stored["imag"] if stored.dtype.names else stored
+
+
+def _contents_v5(source: Path | IO[bytes]) -> list[Variable]:
+    try:
+        listed = scipy.io.whosmat(source)
+    except TypeError:
+        # One class instance (a string, a table, a QuaDRiGa channel) stops SciPy's whole listing.
+        if not isinstance(source, Path):
+            return [Variable("an object", (), "of a MATLAB class", False)]
+        with source.open("rb") as file:
+            parts = scipy.io.matlab.varmats_from_mat(file)
+        return [variable for _, part in parts for variable in _contents_v5(part)]
+    return [
+        Variable(name, shape, kind, kind in _NUMERIC)
+        for name, shape, kind in listed
+        if not name.startswith("__")
+    ]
 
 
 def _header(name: str, node: h5py.Dataset | h5py.Group) -> Variable:

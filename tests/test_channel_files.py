@@ -1,0 +1,294 @@
+import os
+import struct
+from pathlib import Path
+
+import h5py
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.io
+
+from mmw_jax.arrays import Geometry, Link, Paths
+from mmw_jax.channels import file as file_module
+from mmw_jax.channels.file import File
+from mmw_jax.readers import MAX_ENTRIES, read_array
+from mmw_jax.settings import InputError, SettingError
+
+MUNICH = Path(__file__).parents[1] / "configs/data/munich_32x32.npy"
+
+
+def linear(rx, tx):
+    return Link(Geometry(rx), Geometry(tx))
+
+
+def gaussian(*shape):
+    return np.random.default_rng(1).normal(size=(*shape, 2)) @ [1, 1j]
+
+
+def unit_power(matrices):
+    return matrices / np.sqrt(np.mean(np.abs(matrices) ** 2, axis=(-2, -1), keepdims=True))
+
+
+def save_v73(path, **variables):
+    """MATLAB's layout: a 512-byte header, reversed axes, and complex numbers as two fields."""
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in variables.items():
+            stored = np.rec.fromarrays([array.real.T, array.imag.T], names="real,imag")
+            file[name] = stored if np.iscomplexobj(array) else array.T
+            file[name].attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def save(folder, container, array, name="H"):
+    path = folder / {"v5": "v5.mat", "v7.3": "v73.mat"}.get(container, f"h.{container}")
+    {
+        "npy": lambda: np.save(path, array),
+        "npz": lambda: np.savez_compressed(path, **{name: array}),
+        "v5": lambda: scipy.io.savemat(path, {name: array}, do_compression=True),
+        "v7.3": lambda: save_v73(path, **{name: array}),
+    }[container]()
+    return path
+
+
+def in_file_order(channel, seed=0):
+    return channel.matrices[np.argsort(np.random.RandomState(seed).permutation(channel.period))]
+
+
+def refusal(path, link, **settings):
+    with pytest.raises(SettingError) as error:
+        File(path, **settings).prepare(link, 0)
+    return error.value
+
+
+CONTAINERS = ["npy", "npz", "v5", "v7.3"]
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("shape", [(2, 3, 5), (4, 4, 4), (1, 4, 3), (4, 1, 3)])
+def test_every_container_gives_the_same_matrices(tmp_path, shape):
+    r, t, n = np.indices(shape)
+    array = 100 * r + 10 * t + n + 1j
+    link = linear(*shape[:2])
+    by_default = File(save(tmp_path, "npy", array.transpose(2, 0, 1))).prepare(link, 0)
+    np.testing.assert_allclose(in_file_order(by_default), unit_power(array.transpose(2, 0, 1)))
+    for container in CONTAINERS:
+        path = save(tmp_path, container, array)
+        np.testing.assert_array_equal(read_array(path), array)
+        axes = None if container.startswith("v") else "rx tx sample"
+        channel = File(path, axes=axes).prepare(link, 0)
+        np.testing.assert_array_equal(channel.matrices, by_default.matrices)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_one_matrix_needs_no_sample_axis(tmp_path, container):
+    channel = File(save(tmp_path, container, gaussian(2, 3))).prepare(linear(2, 3), 0)
+    np.testing.assert_allclose(channel.matrices, unit_power(gaussian(1, 2, 3)))
+
+
+def test_the_bundled_channels_are_closest_to_plane_waves_in_our_element_order():
+    def peak_share(geometry):
+        link = Link(geometry, geometry)
+        matrices = File(MUNICH).prepare(link, 0).matrices
+        strongest = np.linalg.svd(matrices)[0][..., 0]
+        planes = strongest.reshape(32, geometry.azimuth, geometry.elevation)
+        return np.mean(np.abs(np.fft.fft2(planes, (64, 64))).max(axis=(1, 2)) ** 2 / 32)
+
+    assert peak_share(Geometry(8, 4)) > peak_share(Geometry(4, 8))
+
+
+def wave(columns, rows, cosines, order):
+    """A plane wave on a columns × rows panel, numbered down the columns or along the rows."""
+    places = [(x, z) for x in range(columns) for z in range(rows)]
+    if order == "along rows":
+        places.sort(key=lambda place: place[::-1])
+    return np.exp(-1j * np.pi * np.array(places) @ cosines)
+
+
+@pytest.mark.parametrize(
+    ("source", "container", "variable", "order", "lay_out"),
+    [
+        ("sionna_cir", "npz", "a", "down columns", lambda h: h[None, :, None, :, None, None]),
+        ("deepmimo", "npy", "", "along rows", lambda h: h[None, :, :, None]),
+        ("quadriga", "v5", "coeff", "down columns", lambda h: h),
+        ("matlab_cdl", "v7.3", "pathGains", "down columns", lambda h: h.T[None, None]),
+    ],
+)
+def test_each_source_gives_our_single_path(tmp_path, source, container, variable, order, lay_out):
+    link = Link(Geometry(3, 2), Geometry(2, 4))
+    rx, tx = np.array([0.3, -0.55]), np.array([-0.8, 0.15])
+    theirs = np.outer(wave(3, 2, rx, order), wave(2, 4, tx, order).conj())
+    path = save(tmp_path, container, lay_out(theirs), variable)
+    ours = Paths(jnp.array([48**0.5]), rx[None], tx[None]).matrix(link)
+    read = File(path, source=source).prepare(link, 0).matrices
+    np.testing.assert_allclose(read[0], ours, atol=1e-5)
+
+
+def test_a_source_finds_its_variable_and_sums_the_paths(tmp_path):
+    a = gaussian(5, 2, 1, 3, 4, 1)
+    np.savez(tmp_path / "cir.npz", a=a, tau=np.ones((5, 1, 4)))
+    channel = File(tmp_path / "cir.npz", source="sionna_cir").prepare(linear(2, 3), 0)
+    np.testing.assert_allclose(in_file_order(channel), unit_power(a[:, :, 0, :, :, 0].sum(-1)))
+    assert "paths summed" in channel.describe()
+
+
+def test_subcarriers_must_be_selected_or_declared_samples(tmp_path):
+    array, link = gaussian(5, 2, 3, 4), linear(2, 3)
+    path = save(tmp_path, "npy", array)
+    error = refusal(path, link, source="deepmimo")
+    assert error.key == "select"
+    assert "`select: {subcarrier: 0}`" in error.message
+    assert "`axes: sample rx tx sample`" in error.message
+    picked = File(path, source="deepmimo", select={"subcarrier": 2}).prepare(link, 0)
+    np.testing.assert_allclose(in_file_order(picked), unit_power(array[..., 2]))
+    joined = File(path, axes="sample rx tx sample").prepare(link, 0)
+    np.testing.assert_allclose(in_file_order(joined)[6], unit_power(array[1, :, :, 2]))
+
+
+@pytest.mark.parametrize("normalize", ["sample", "dataset"])
+@pytest.mark.parametrize(
+    ("scale", "dtype"), [(1e-7, np.complex64), (1e-25, np.complex64), (1e-200, complex)]
+)
+def test_the_physical_scale_does_not_matter(tmp_path, normalize, scale, dtype):
+    array = gaussian(4, 2, 3) * np.array([1, 10, 0.1, 3])[:, None, None]
+    path = save(tmp_path, "npy", (scale * array).astype(dtype))
+    channel = File(path, normalize=normalize).prepare(linear(2, 3), 0)
+    whole = array / np.sqrt(np.mean(np.abs(array) ** 2))
+    expected = unit_power(array) if normalize == "sample" else whole
+    np.testing.assert_allclose(in_file_order(channel), expected, rtol=1e-6)
+    assert f"normalize: {normalize}" in channel.describe()
+
+
+@pytest.mark.parametrize("normalize", ["sample", "dataset"])
+def test_blocked_users_are_dropped(tmp_path, normalize):
+    array = gaussian(10, 2, 3)
+    array[[0, 4, 9]] = 0
+    channel = File(save(tmp_path, "npy", array), normalize=normalize).prepare(linear(2, 3), 0)
+    assert channel.period == 7
+    assert "3 dropped" in channel.describe()
+    assert np.mean(np.abs(channel.matrices) ** 2) == pytest.approx(1)
+
+
+def test_trials_visit_every_sample_in_an_order_that_the_seed_sets(tmp_path):
+    path, link = save(tmp_path, "npy", gaussian(12, 2, 3)), linear(2, 3)
+
+    def visited(seed):
+        channel = File(path).prepare(link, seed)
+        return jax.vmap(lambda trial: channel.init(None, link, trial))(jnp.arange(24))[:, 0, 0]
+
+    first, stored = visited(0), unit_power(gaussian(12, 2, 3))[:, 0, 0]
+    np.testing.assert_array_equal(first[:12], first[12:])
+    np.testing.assert_allclose(np.sort(first[:12]), np.sort(stored), rtol=1e-6)
+    assert not np.allclose(first[:12], stored)
+    assert not np.allclose(first, visited(1))
+
+
+def test_a_file_is_read_once_until_it_changes(tmp_path, monkeypatch):
+    reads = []
+    monkeypatch.setattr(file_module, "read_array", lambda *a: reads.append(a) or read_array(*a))
+    path = save(tmp_path, "npy", gaussian(3, 2, 2))
+    before = [File(path).prepare(linear(2, 2), 0) for _ in range(3)]
+    assert len(reads) == 1
+    np.save(path, -gaussian(3, 2, 2))
+    os.utime(path, ns=(0, path.stat().st_mtime_ns + 10**9))
+    np.testing.assert_array_equal(File(path).prepare(linear(2, 2), 0).matrices, -before[0].matrices)
+
+
+def with_nan():
+    array = gaussian(5, 2, 3)
+    array[3, 1, 1] = np.nan
+    return array
+
+
+@pytest.mark.parametrize(
+    ("array", "settings", "key", "words"),
+    [
+        (np.zeros((5, 2, 3)), {}, "path", "all 5 matrices in h.npy are zero"),
+        (with_nan(), {}, "path", "NaN or infinity in 1 of its 5 matrices, first in sample 3"),
+        (gaussian(2, 3, 5), {}, "path", "write `axes: rx tx sample`"),
+        (gaussian(5, 3, 2), {}, "path", "write `axes: sample tx rx`"),
+        (gaussian(5, 4, 16), {}, "path", "`rx_array: 4` and `tx_array: 16`"),
+        (gaussian(5, 2, 3, 4), {}, "axes", "shape (5, 2, 3, 4)"),
+        (gaussian(0, 2, 3), {}, "path", "empty"),
+        (gaussian(5, 2, 3), {"axes": "user receive send"}, "axes", "must name `rx` and `tx`"),
+        (gaussian(5, 2, 3), {"axes": "rx rx tx"}, "axes", "names `rx` twice"),
+        (gaussian(5, 2, 3), {"select": {"tone": 0}}, "select", "sample 5, rx 2, tx 3"),
+        (gaussian(5, 2, 3), {"select": {"sample": 5}}, "select", "from 0 to 4, not 5"),
+        (gaussian(5, 2, 3), {"variable": "H"}, "variable", "leave `variable` out"),
+    ],
+)
+def test_a_file_that_does_not_fit_is_explained(tmp_path, array, settings, key, words):
+    error = refusal(save(tmp_path, "npy", array), linear(2, 3), **settings)
+    assert error.key == key
+    assert words in error.message
+
+
+@pytest.mark.parametrize("name", ["two.npz", "v5.mat", "v73.mat"])
+def test_several_arrays_are_listed(tmp_path, name):
+    arrays = {"delays": np.ones((1, 5)), "G": gaussian(2, 3, 5)}
+    np.savez(tmp_path / "two.npz", **arrays)
+    scipy.io.savemat(tmp_path / "v5.mat", arrays)
+    save_v73(tmp_path / "v73.mat", **arrays)
+    for variable in (None, "H"):
+        error = refusal(tmp_path / name, linear(2, 3), variable=variable)
+        assert error.key == "variable"
+        assert all(words in error.message for words in ("delays (1×5", "G (2×3×5", "`variable: G`"))
+    np.testing.assert_array_equal(read_array(tmp_path / name, "G"), arrays["G"])
+
+
+class MakesFolder:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __reduce__(self):
+        return os.mkdir, (self.folder,)
+
+
+@pytest.mark.parametrize("container", ["npy", "npz"])
+def test_saved_python_objects_are_never_loaded(tmp_path, container):
+    path = save(tmp_path, container, np.array({"H": MakesFolder(tmp_path / "ran")}))
+    with pytest.raises(InputError, match=r"Python object.*np\.save"):
+        read_array(path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_matlab_structs_and_objects_get_the_way_to_export(tmp_path):
+    def element(kind, data):
+        return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    scipy.io.savemat(tmp_path / "struct.mat", {"c": {"coeff": gaussian(2, 3)}})
+    plain = save(tmp_path, "v5", gaussian(2, 3)).read_bytes()
+    names = b"".join(element(1, text) for text in (b"c", b"MCOS", b"qd_channel"))
+    instance = element(14, element(6, struct.pack("<II", 17, 0)) + names + element(14, b""))
+    (tmp_path / "object.mat").write_bytes(plain[:128] + instance)
+    with h5py.File(tmp_path / "struct73.mat", "w", userblock_size=512) as file:
+        file.create_group("c").attrs["MATLAB_class"] = np.bytes_("struct")
+    for name in ("struct.mat", "object.mat", "struct73.mat"):
+        with pytest.raises(InputError, match=r"coeff = c\.coeff; save"):
+            read_array(tmp_path / name)
+    (tmp_path / "both.mat").write_bytes(plain + instance)
+    np.testing.assert_array_equal(read_array(tmp_path / "both.mat", "H"), gaussian(2, 3))
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("kept", [0, 0.7])
+def test_a_file_cut_short_is_bad_input(tmp_path, container, kept):
+    path = save(tmp_path, container, gaussian(8, 8, 8))
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match="cannot be read"):
+        read_array(path)
+
+
+def test_missing_and_foreign_files(tmp_path):
+    (tmp_path / "h.csv").write_text("1,2")
+    assert "there is no file" in refusal(tmp_path / "h.npy", linear(1, 2)).message
+    assert ".npy, .npz or .mat" in refusal(tmp_path / "h.csv", linear(1, 2)).message
+
+
+def test_a_file_past_the_limit_is_refused_from_its_header(tmp_path):
+    header = {"descr": "<c8", "fortran_order": False, "shape": (MAX_ENTRIES // 1024 + 1, 32, 32)}
+    with (tmp_path / "huge.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match="the limit is 268,435,456"):
+        read_array(tmp_path / "huge.npy")
