@@ -1,4 +1,4 @@
-"""Expectations over the magnitude of a complex Gaussian."""
+"""Expectations as weighted sums."""
 
 import functools
 from typing import NamedTuple
@@ -35,3 +35,11 @@ def rice(mean: np.ndarray | float, variance: np.ndarray | float) -> Rice:
     mass = weights * place**2 * radius * bessel * np.exp(-((above_start - below) ** 2))
     alignment = special.i1e(2 * radius * centre) / bessel
     return Rice(radius * spread, mass / mass.sum(-1, keepdims=True), alignment)
+
+
+def gamma(mean: float, variance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and probabilities for a Gamma variable; one node if it hardly varies."""
+    if variance <= 1e-2 * mean**2:
+        return np.array([mean]), np.ones(1)
+    nodes, weights = special.roots_genlaguerre(5, max(mean**2 / variance, 1e-12) - 1)
+    return nodes * variance / mean, weights / weights.sum()

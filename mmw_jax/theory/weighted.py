@@ -14,7 +14,7 @@ from scipy import integrate, interpolate
 
 from mmw_jax.noise import Mixture
 from mmw_jax.theory.binning import merge
-from mmw_jax.theory.quadrature import rice
+from mmw_jax.theory.quadrature import gamma, rice
 
 Moments = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -88,9 +88,7 @@ class WeightedFilter:
         least = _NEGLIGIBLE * np.sqrt(min(floor, initial or floor))
         starts, shares = _population(np.sqrt(energies), np.ones(energies.shape), least)
         if warm_start:
-            kept, noise = self._as_lms(np.array(warm_start))
-            radius, probability, _ = rice(np.sqrt(kept) * starts, noise)
-            starts, shares = _population(radius, shares[:, None] * probability, least)
+            starts, shares = _population(*self._warmed(starts, shares, warm_start), least)
         path = self._path(floor, _NEGLIGIBLE * least, 1.01 * starts.max())
         if path is None:
             return None
@@ -103,6 +101,26 @@ class WeightedFilter:
         exponent = 2 * np.log1p(-self.step_size) * iterations
         total = self.noise.probabilities @ self.noise.variances
         return np.exp(exponent), -np.expm1(exponent) * total * self.step_size / (2 - self.step_size)
+
+    def _warmed(
+        self, starts: np.ndarray, shares: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The error magnitudes that `count` steps of LMS leave, and their shares.
+
+        The noise in one is Gaussian given the impulses that hit it. Its variance exceeds the
+        least possible by an amount whose mean and variance are known, and is taken as Gamma.
+        """
+        probabilities, variances = self.noise
+        rates = np.log1p(-self.step_size) * np.array([2, 4])
+        first, second = np.expm1(count * rates) / np.expm1(rates)
+        extra = variances - variances.min()
+        mean = probabilities @ extra
+        excess, chances = gamma(first * mean, second * probabilities @ (extra - mean) ** 2)
+        noise = self.step_size**2 * (first * variances.min() + excess)
+        left = starts * (1 - self.step_size) ** count
+        left, shares = _population(left, shares, 1e-2 * np.sqrt(noise.min()))
+        radius, probability, _ = rice(left[:, None], noise)
+        return radius, shares[:, None, None] * chances[:, None] * probability
 
     def _is_small(self, gain: float) -> bool:
         return bool(self.step_size * max(gain, 1) <= MAX_STEP_SIZE * (1 + 1e-6))
