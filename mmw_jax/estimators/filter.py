@@ -12,16 +12,17 @@ from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import AdaptiveEstimator
 from mmw_jax.estimators.schedules import Constant, Schedule
 from mmw_jax.estimators.weights import Fit, Weight
+from mmw_jax.estimators.weights.sign import inverse_magnitude
 from mmw_jax.fastmath import scaled
 from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
-from mmw_jax.settings import Positive
+from mmw_jax.settings import NonNegative, Positive
 
 
 class FilterState(NamedTuple):
     coefficients: Beamspace
     weight: Any
     optimizer: optax.OptState
-    count: Int[Array, ""]
+    blocks: Int[Array, ""]
 
 
 @final
@@ -39,10 +40,12 @@ class AdaptiveFilter(AdaptiveEstimator):
     """How μ changes from block to block."""
     momentum: Annotated[float, Ge(0), Lt(1)] | None = None
     """The share of the previous update that is added to each new one. Default: none."""
+    zero_attraction: NonNegative | None = None
+    """ρ of an ℓ₁ penalty: each step also moves a coefficient by μρ towards zero. Default: none."""
     warm_start: Annotated[int, Ge(0), Le(10**9)] = 0
     """The number of first iterations that run as LMS."""
     error_domain: Literal["beamspace", "measurement"] | None = None
-    """Where Θ weights the error. Default: `beamspace` for the paper's weights."""
+    """Where Θ weights the error. Default: `measurement` for `auto_mcc`, else `beamspace`."""
 
     @property
     def domain(self) -> str:
@@ -62,12 +65,15 @@ class AdaptiveFilter(AdaptiveEstimator):
             fit = Fit(sensing.adjoint(fit.predicted), sensing.adjoint(fit.error))
         theta, weight = self.weight.step(state.weight, fit, key)
         if self.warm_start:
-            theta = jnp.where(state.count < self.warm_start, 1, theta)
+            theta = jnp.where(state.blocks < self.warm_start, 1, theta)
         direction = scaled(theta, fit.error)
         if self.domain == "measurement":
             direction = sensing.adjoint(direction)
+        if self.zero_attraction is not None:
+            pull = self.zero_attraction * inverse_magnitude(state.coefficients)
+            direction = direction - scaled(pull, state.coefficients)
         update, optimizer = self._optimizer().update(direction, state.optimizer)
-        return FilterState(state.coefficients + update, weight, optimizer, state.count + 1)
+        return FilterState(state.coefficients + update, weight, optimizer, state.blocks + 1)
 
     def estimate(self, state: FilterState, link: Link) -> Matrix:
         return link.synthesize(state.coefficients)
