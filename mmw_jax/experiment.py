@@ -48,6 +48,8 @@ class Experiment:
     """Whether each iteration sees a new block, or all reuse the first."""
     data_streams: Count | None = None
     """If set, also report the spectral efficiency of this many streams."""
+    precision: Literal["auto", "float64"] = "auto"
+    """`auto` computes in float32, and in float64 where rounding would limit the result."""
     channel: Channel = field(default_factory=Geometric)
     """The channel model."""
     dictionary: Dictionary = field(default_factory=Dictionary)
@@ -73,6 +75,7 @@ class Cell:
     iterations: int
     seed: int = 0
     data_streams: int | None = None
+    precision: Literal["auto", "float64"] = "auto"
 
     @property
     def blocks(self) -> int:

@@ -1,0 +1,1 @@
+"""The only layer that vmaps, compiles and shards."""

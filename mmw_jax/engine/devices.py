@@ -1,0 +1,151 @@
+"""The devices of a run, on one host or on several."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from mmw_jax.experiment import Backend
+from mmw_jax.settings import InputError
+
+TRIAL_AXIS = "trial"
+_CPU_MEMORY = 2**30
+
+
+@dataclass(frozen=True)
+class Devices:
+    """Every device of one back end. Trials are shared out among them."""
+
+    backend: Backend
+    mesh: Mesh
+
+    @classmethod
+    def of(cls, backend: Backend, devices: list[Any]) -> "Devices":
+        return cls(backend, Mesh(np.array(devices), (TRIAL_AXIS,)))
+
+    @property
+    def count(self) -> int:
+        return self.mesh.size
+
+    @property
+    def hosts(self) -> int:
+        return len({device.process_index for device in self.mesh.devices})
+
+    @property
+    def leader(self) -> bool:
+        """Whether this is the one process that reads and writes files."""
+        return jax.process_index() == 0
+
+    @property
+    def memory(self) -> int:
+        """The bytes that a program may take on each device."""
+        statistics = self.mesh.local_devices[0].memory_stats() or {}
+        return statistics.get("bytes_limit", 2 * _CPU_MEMORY) // 2
+
+    def local(self) -> "Devices":
+        return Devices.of(self.backend, self.mesh.local_devices)
+
+    def put(self, array: np.ndarray, by_trial: bool = False) -> jax.Array:
+        """The array on every device, or shared out along its first axis."""
+        spec = PartitionSpec(TRIAL_AXIS) if by_trial else PartitionSpec()
+        array = np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
+        return jax.make_array_from_callback(
+            array.shape, NamedSharding(self.mesh, spec), array.__getitem__
+        )
+
+    def fetch(self, arrays: Any) -> Any:
+        """Arrays that are shared out by trial, whole and on the host."""
+        if self.hosts == 1:
+            return jax.device_get(arrays)
+        return multihost_utils.process_allgather(arrays, tiled=True)
+
+    def agree(self, make: Callable[[], bytes]) -> bytes:
+        """What the leader makes, on every host, so that all take the same decisions."""
+        data = make() if self.leader else b""
+        if self.hosts == 1:
+            return data
+        size = int(multihost_utils.broadcast_one_to_all(np.int32(len(data))))
+        buffer = np.frombuffer(data.ljust(size + 1, b"\0"), np.uint8)
+        return np.asarray(multihost_utils.broadcast_one_to_all(buffer), np.uint8).tobytes()[:size]
+
+    def agree_on(self, number: int) -> int:
+        return number if self.hosts == 1 else int(self.agree(lambda: b"%d" % number))
+
+    def __str__(self) -> str:
+        kind = self.mesh.devices[0].device_kind
+        what = (
+            f"{self.count} device{'s' * (self.count > 1)}"
+            if kind == "cpu"
+            else f"{self.count} × {kind}"
+        )
+        return f"{self.backend} ({what}{f' on {self.hosts} hosts' * (self.hosts > 1)})"
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def claim_cores() -> None:
+    """Asks for a CPU device per core, unless the user chose a number or JAX has started."""
+    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if not forced and jax.config.values["jax_num_cpu_devices"] < 1:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", cores())
+
+
+def select(backend: str | None = None) -> Devices:
+    """The devices of `backend`, or of the best back end present. An absent one is an error."""
+    claim_cores()
+    name: Any = (backend or jax.default_backend()).strip().lower()
+    if name not in get_args(Backend):
+        raise InputError(f"The back end must be cpu, gpu or tpu, not '{name}'.")
+    try:
+        return Devices.of(name, jax.devices(name))
+    except RuntimeError as error:
+        raise InputError(
+            f"JAX finds no {name.upper()} here; the best back end present is "
+            f"{jax.default_backend()}. On Colab, choose one under Runtime > Change runtime type. "
+            "Elsewhere, install JAX's build for it, such as jax[cuda12]."
+        ) from error
+
+
+def join(coordinator: str | None = None, hosts: int | None = None, host: int | None = None) -> None:
+    """Joins the processes of a run on several hosts. Call it before anything else uses JAX.
+
+    With no arguments, JAX reads the cluster from Slurm or from a TPU pod. With an explicit
+    `coordinator` (address:port), process 0 listens on that address alone.
+    """
+    given = [value is not None for value in (coordinator, hosts, host)]
+    if any(given) and not (all(given) and 0 <= (host or 0) < (hosts or 0)):
+        raise InputError("Give --coordinator, --hosts and --host (from 0 to hosts − 1) together.")
+    claim_cores()
+    explicit = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
+    try:
+        jax.distributed.initialize(coordinator, hosts, host, **(explicit if coordinator else {}))  # type: ignore[arg-type]
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"The hosts could not be joined: {error}") from error
+
+
+@contextlib.contextmanager
+def numerics(precision: str) -> Iterator[None]:
+    """Pins every JAX setting on which the numbers depend, for users' code too, then restores it."""
+    pinned = {
+        "jax_enable_x64": precision == "float64",
+        "jax_default_matmul_precision": "highest",
+        "jax_threefry_partitionable": True,
+    }
+    before = {name: jax.config.values[name] for name in pinned}
+    try:
+        for name, value in pinned.items():
+            jax.config.update(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)

@@ -1,0 +1,124 @@
+"""Rows of results laid out as a Dataset, and paired comparisons within one."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from mmw_jax.results import schema, statistics
+from mmw_jax.settings import InputError
+
+_TEXT = ("snr_reference", "precision")
+
+
+@dataclass(frozen=True)
+class Record:
+    """One estimator at one sweep point."""
+
+    index: tuple[int, ...]
+    name: str
+    label: str
+    own_values: Mapping[str, Any]
+    iterations: np.ndarray | None
+    values: Mapping[str, Any]
+
+
+def assemble(
+    shared: Mapping[str, Sequence[Any]],
+    axis_order: Sequence[str],
+    records: Sequence[Record],
+    attributes: Mapping[str, Any],
+) -> xr.Dataset:
+    """A Dataset whose dimensions are the shared axes and `estimator`.
+
+    An axis of one estimator's own gives that estimator several entries, and is a coordinate.
+    """
+    entries = {record.name: record for record in records}
+    place = {name: position for position, name in enumerate(entries)}
+    grids = [record.iterations for record in records if record.iterations is not None]
+    iterations = np.unique(np.concatenate(grids)) if grids else np.zeros(0, int)
+    trials = max(len(record.values.get("trial_mse", ())) for record in records)
+    dims, shape = (*shared, "estimator"), (*map(len, shared.values()), len(entries))
+
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+    for name in (*schema.SUMMARY_COLUMNS, *schema.DETAILS):
+        variables[name] = (
+            dims,
+            np.full(shape, "", object) if name in _TEXT else np.full(shape, np.nan),
+        )
+    for name in schema.CURVE_COLUMNS:
+        variables[name] = (*dims, "iteration"), np.full((*shape, len(iterations)), np.nan)
+    for name in schema.TRIAL_VARIABLES:
+        variables[name] = (*dims, "trial"), np.full((*shape, trials), np.nan)
+    for record in records:
+        at: tuple[Any, ...] = (*record.index, place[record.name])
+        columns = (
+            None if record.iterations is None else np.searchsorted(iterations, record.iterations)
+        )
+        for name, value in record.values.items():
+            if name in schema.CURVE_COLUMNS:
+                variables[name][1][(*at, columns)] = value
+            elif name in schema.TRIAL_VARIABLES:
+                variables[name][1][at][: len(value)] = value
+            else:
+                variables[name][1][at] = value
+
+    coordinates: dict[str, Any] = {name: _column(labels) for name, labels in shared.items()}
+    coordinates |= {"estimator": _column(list(entries)), "iteration": iterations}
+    coordinates["trial"] = np.arange(trials)
+    coordinates["label"] = "estimator", _column([record.label for record in entries.values()])
+    for name in axis_order:
+        if name not in shared:
+            own = [record.own_values.get(name) for record in entries.values()]
+            coordinates[name] = "estimator", _column(own)
+    fixed = {"format_version": schema.FORMAT_VERSION, "axes": json.dumps(list(axis_order))}
+    results = xr.Dataset(variables, coordinates, fixed | dict(attributes))
+    versus_first = compare(results, next(iter(entries))).where(
+        results.estimator != results.estimator[0].item()
+    )
+    return results.assign({name: versus_first[name] for name in versus_first})
+
+
+def _column(values: Sequence[Any]) -> np.ndarray:
+    if any(isinstance(value, str) for value in values):
+        return np.array([value or "" for value in values], object)
+    return np.array([np.nan if value is None else value for value in values])
+
+
+def axes(results: xr.Dataset) -> list[str]:
+    """The names of the sweep's axes, in the config's order."""
+    return [name for name in json.loads(results.attrs["axes"]) if name in results.coords]
+
+
+def compare(results: xr.Dataset, reference: str) -> xr.Dataset:
+    """Each estimator's `mse` over that of `reference`, in dB, with a paired 95% interval.
+
+    All estimators see the same channels and noise, so this is tighter than two intervals suggest.
+    """
+    if reference not in results.estimator.values:
+        raise InputError(
+            f"No estimator is named '{reference}'. There are: {', '.join(results.estimator.values)}."
+        )
+
+    def paired(values: np.ndarray, base: np.ndarray, period: float) -> tuple[Any, ...]:
+        trial = np.flatnonzero(~np.isnan(values) & ~np.isnan(base))
+        if not len(trial):
+            return np.nan, np.nan, np.nan
+        unit = statistics.units(trial, None if np.isnan(period) else int(period))
+        return tuple(statistics.ratio(values[trial], base[trial], unit))
+
+    base = results.trial_mse.sel(estimator=[reference]).isel(estimator=0, drop=True)
+    columns = xr.apply_ufunc(
+        paired,
+        results.trial_mse,
+        base,
+        results.channel_period,
+        input_core_dims=[["trial"], ["trial"], []],
+        output_core_dims=[[], [], []],
+        vectorize=True,
+    )
+    names = ("difference_db", "difference_low_db", "difference_high_db")
+    return xr.Dataset(dict(zip(names, columns, strict=True)))

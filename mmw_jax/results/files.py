@@ -1,0 +1,46 @@
+"""results.nc: a netCDF-4 file of numbers and text, so that opening one runs no code."""
+
+import io
+from pathlib import Path
+
+import xarray as xr
+
+from mmw_jax.results.schema import FORMAT_VERSION
+from mmw_jax.settings import InputError
+
+FILE_NAME = "results.nc"
+
+
+def to_bytes(results: xr.Dataset) -> bytes:
+    """The file's content. It is made in memory, since HDF5 does not survive a full disk."""
+    buffer = io.BytesIO()
+    packed = {
+        n: {"zlib": True, "complevel": 1}
+        for n, v in results.items()
+        if v.dtype.kind == "f" and v.size > 512
+    }
+    results.to_netcdf(buffer, engine="h5netcdf", encoding=packed)  # type: ignore[call-overload]
+    return buffer.getvalue()
+
+
+def load(path: str | Path) -> xr.Dataset:
+    """The results in a results.nc, or in the folder that holds one."""
+    path = Path(path).expanduser()
+    path = path / FILE_NAME if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"There are no results at {path}.")
+    try:
+        results = xr.load_dataset(
+            io.BytesIO(path.read_bytes()), engine="h5netcdf", decode_times=False
+        )
+        version = int(results.attrs["format_version"])
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is not a results.nc, or is damaged. Running its sweep again rewrites it."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this mmw_jax reads up to {FORMAT_VERSION}. "
+            "Upgrade mmw_jax to open it."
+        )
+    return results

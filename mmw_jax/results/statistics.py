@@ -1,0 +1,139 @@
+"""Means, intervals and verdicts over trials, in float64. No trial is ever left out of a mean."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from mmw_jax.results.outcomes import Outcomes
+
+DIVERGED_RATIO = 1e6
+STALLED_RATIO = 10.0
+SETTLED_DB = 0.2
+SETTLING_DB = 3.0
+_DB_PER_NEPER = 10 / np.log(10)
+
+
+class Estimate(NamedTuple):
+    """A value in dB, with its 95% interval."""
+
+    db: np.ndarray
+    low_db: np.ndarray
+    high_db: np.ndarray
+
+
+def decibels(power: np.ndarray | float) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return 10 * np.log10(power)
+
+
+def units(trial: np.ndarray, period: int | None) -> np.ndarray:
+    """Numbers the independent units: trials that repeat one stored channel are a single unit."""
+    return np.unique(trial % period if period else trial, return_inverse=True)[1]
+
+
+def _totals(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    totals = np.zeros((unit.max() + 1, *values.shape[1:]))
+    np.add.at(totals, unit, values)
+    return totals
+
+
+def _interval(centre_db: np.ndarray, influence: np.ndarray, unit: np.ndarray) -> Estimate:
+    """Student's interval on the logarithm, from each trial's relative influence on it."""
+    totals = _totals(influence, unit)
+    count = len(totals)
+    error = np.sqrt((totals**2).sum(axis=0) * count / np.float64(count - 1)) / len(influence)
+    half = _DB_PER_NEPER * special.stdtrit(count - 1, 0.975) * error
+    return Estimate(centre_db, centre_db - half, centre_db + half)
+
+
+@np.errstate(all="ignore")
+def mean(values: np.ndarray, unit: np.ndarray) -> Estimate:
+    """The mean along the first axis, taken in linear units."""
+    centre = values.mean(axis=0)
+    return _interval(decibels(centre), values / centre - 1, unit)
+
+
+@np.errstate(all="ignore")
+def ratio(values: np.ndarray, reference: np.ndarray, unit: np.ndarray) -> Estimate:
+    """The ratio of two means over the same trials. What the trials share cancels."""
+    top, bottom = values.mean(), reference.mean()
+    return _interval(decibels(top / bottom), values / top - reference / bottom, unit)
+
+
+@np.errstate(all="ignore")
+def heavy_tailed(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """Whether rare trials dominate the mean, so that its interval covers too seldom.
+
+    That is so when the trials spread by more than half their mean, and are too few for their
+    skewness g by Cochran's rule as Sugden, Smith and Jones (2000) amended it: 28 + 25·g².
+    """
+    relative = _totals(values / values.mean(axis=0) - 1, unit) * ((unit.max() + 1) / len(unit))
+    spread = np.sqrt((relative**2).mean(axis=0))
+    skewness = (relative**3).mean(axis=0) / spread**3
+    too_few = len(relative) < 28 + 25 * skewness**2
+    return ((spread > 0.5) & too_few) | np.isinf(values).any(axis=0)
+
+
+def diverged(outcomes: Outcomes) -> np.ndarray:
+    return np.isinf(outcomes.steady) | (outcomes.final > DIVERGED_RATIO * outcomes.initial)
+
+
+def stalled(outcomes: Outcomes) -> np.ndarray:
+    return (outcomes.final > STALLED_RATIO * np.median(outcomes.final)) & ~diverged(outcomes)
+
+
+@np.errstate(all="ignore")
+def settled(outcomes: Outcomes) -> bool:
+    """Whether the last two fifths of the mean curve agree, within 0.2 dB or sampling error.
+
+    Sampling error is taken from the typical trial. The standard deviation would grow with a lone
+    trial that is still converging, and so excuse the very drift that this trial causes.
+    """
+    drift = abs(decibels(outcomes.steady.mean() / outcomes.earlier.mean()))
+    each = decibels(outcomes.steady / outcomes.earlier)
+    deviation = 1.4826 * np.median(abs(each - np.median(each)))
+    error = special.stdtrit(len(each) - 1, 0.975) * deviation / np.sqrt(len(each))
+    return bool(drift <= np.fmax(SETTLED_DB, error) and not diverged(outcomes).any())
+
+
+def settling_iterations(iterations: np.ndarray, curve_db: np.ndarray, steady_db: float) -> float:
+    """The recorded iteration from which the curve stays within 3 dB of its steady state."""
+    outside = np.flatnonzero(~(abs(curve_db - steady_db) <= SETTLING_DB))
+    first = outside[-1] + 1 if len(outside) else 0
+    return float(iterations[first]) if first < len(iterations) else np.nan
+
+
+def summarize(outcomes: Outcomes, iterations: np.ndarray | None, period: int | None) -> dict:
+    """A cell's measured variables. `iterations` is None for an estimator with no curve."""
+    unit = units(outcomes.trial, period)
+    steady = mean(outcomes.steady, unit)
+    values = {
+        "diverged": diverged(outcomes).sum(),
+        "stalled": stalled(outcomes).sum(),
+        "mse_db": steady.db,
+        "mse_low_db": steady.low_db,
+        "mse_high_db": steady.high_db,
+        "median_db": decibels(np.median(outcomes.steady)),
+        "final_mse_db": decibels(outcomes.final.mean()),
+        "nmse_db": decibels(outcomes.normalized.mean()),
+        "heavy_tailed": heavy_tailed(outcomes.steady, unit),
+    }
+    if outcomes.rates.shape[1]:
+        values["spectral_efficiency"], values["perfect_spectral_efficiency"] = outcomes.rates.mean(
+            0
+        )
+    if iterations is None:
+        return values
+    values["settled"] = settled(outcomes)
+    if len(outcomes.curves):
+        unit = units(outcomes.trial[: len(outcomes.curves)], period)
+        curve = mean(outcomes.curves, unit)
+        values["curve_db"], values["curve_low_db"], values["curve_high_db"] = curve
+        values["curve_median_db"] = decibels(np.median(outcomes.curves, axis=0))
+        values["curve_heavy_tailed"] = heavy_tailed(outcomes.curves, unit)
+        if values["settled"]:
+            values["settling_iterations"] = settling_iterations(
+                iterations, curve.db, float(steady.db)
+            )
+    return values
