@@ -1,0 +1,108 @@
+"""Many pilot blocks as one problem: averaged as they stream by, or held and grouped by beams."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Complex, Float
+
+from mmw_jax.estimators.pilots import Pilots
+from mmw_jax.fastmath import product, scaled
+from mmw_jax.operators import Block
+from mmw_jax.settings import SettingError
+
+Samples = Complex[Array, "groups repeats rx_beams tx_beams"]
+Pooled = Complex[Array, "groups rx_beams tx_beams"]
+Precisions = Float[Array, "groups rx_beams tx_beams"]
+
+MAX_MEASUREMENTS = 2**20
+MAX_REDRAWN_MEASUREMENTS = 2**14
+
+
+def mean(pilots: Pilots, term: Callable[[Block], Array]) -> Array:
+    """The mean of `term` over the blocks, by Kahan's summation.
+
+    A plain float32 sum of 10⁵ blocks rounds by more than the noise that is left in it.
+    """
+
+    def add(sums: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
+        addend = term(block) - sums[1]
+        total = sums[0] + addend
+        return total, (total - sums[0]) - addend
+
+    like = jax.eval_shape(term, Block(jnp.zeros(pilots.sensing.shape, complex), pilots.sensing))
+    zero = jnp.zeros(like.shape, like.dtype)
+    return pilots.fold(add, (zero, zero))[0] / float(pilots.count)
+
+
+def normalized(values: Complex[Array, "*shape"]) -> tuple[Complex[Array, "*shape"], Array]:
+    """`values` over their largest part, so that squares stay in range, and that scale."""
+    scale = jnp.maximum(jnp.abs(values.real), jnp.abs(values.imag)).max()
+    return scaled(1 / jnp.where(scale > 0, scale, 1), values), scale
+
+
+class Factors(NamedTuple):
+    """Rank-one responses: in each group, column k is measured as rx[:, k]·tx[:, k]ᵀ."""
+
+    rx: Complex[Array, "groups rx_beams columns"]
+    tx: Complex[Array, "groups tx_beams columns"]
+
+    def combine(self, gains: Complex[Array, " columns"]) -> Pooled:
+        """The measurements of all columns together."""
+        return product(self.rx * gains, self.tx.mT)
+
+    def correlate(self, values: Pooled) -> Complex[Array, " columns"]:
+        """The adjoint of `combine`."""
+        return (self.rx.conj() * product(values, self.tx.conj())).sum((0, 1))
+
+    def dense(self) -> Complex[Array, "measurements columns"]:
+        """The matrix of `combine`."""
+        return (self.rx[:, :, None] * self.tx[:, None]).reshape(-1, self.rx.shape[-1])
+
+
+class Observed(NamedTuple):
+    """Blocks in groups that share their beams: one group, or one per block if they are redrawn."""
+
+    samples: Samples
+    """The measurements, divided by `scale`."""
+    scale: Float[Array, ""]
+    combiners: Complex[Array, "groups rx rx_beams"]
+    precoders: Complex[Array, "groups tx tx_beams"]
+
+    @property
+    def distinct(self) -> int:
+        """The number of measurements that do not repeat another's beams."""
+        return self.samples.size // self.samples.shape[1]
+
+    def respond(
+        self, rx: Complex[Array, "rx columns"], tx: Complex[Array, "tx other_columns"]
+    ) -> Factors:
+        """How the beams see the channels rx[:, k]·tx[:, k]ᴴ."""
+        return Factors(product(self.combiners.conj().mT, rx), product(self.precoders.mT, tx.conj()))
+
+
+def observe(pilots: Pilots) -> Observed:
+    """Every measurement, for an estimator that weighs them one by one."""
+    limit = MAX_REDRAWN_MEASUREMENTS if pilots.redrawn else MAX_MEASUREMENTS
+    most = max(1, limit // math.prod(pilots.sensing.shape))
+    if pilots.count > most:
+        beams = "redrawn beams" if pilots.redrawn else "beams"
+        raise SettingError(
+            "blocks",
+            f"must be at most {most} for this estimator and these {beams}, "
+            f"not {pilots.count}; it defaults to `iterations`",
+        )
+    measurements, sensing = (stacked := pilots.stack()).measurements, stacked.sensing
+    if pilots.redrawn:
+        return Observed(*normalized(measurements[:, None]), sensing.combiner, sensing.precoder)
+    return Observed(*normalized(measurements[None]), sensing.combiner[None], sensing.precoder[None])
+
+
+def observe_mean(pilots: Pilots) -> Observed:
+    """One mean block per set of beams, which is all that least squares needs."""
+    if pilots.redrawn:
+        return observe(pilots)
+    average = mean(pilots, lambda block: block.measurements)
+    return observe(Pilots.recorded(average[None], pilots.sensing))
