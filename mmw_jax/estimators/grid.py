@@ -1,0 +1,66 @@
+"""A dictionary as the beams see it: where the sparse estimators look for the next path."""
+
+from typing import Annotated, NamedTuple
+
+import jax.numpy as jnp
+from annotated_types import Ge, Le
+from jaxtyping import Array, Complex, Float, Int
+
+from mmw_jax.arrays import Dictionary, Link, Paths
+from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions
+from mmw_jax.fastmath import power, product
+from mmw_jax.settings import SettingError
+
+Oversampling = Annotated[int, Ge(1), Le(16)]
+FalseAlarm = Annotated[float, Ge(1e-12), Le(1)]
+Indices = Int[Array, " columns"]
+
+MAX_ATOMS = 2**22
+
+
+class Grid(NamedTuple):
+    """All pairs of a receive and a transmit atom, numbered with the transmit atom fastest."""
+
+    ends: Factors
+    rx_cosines: Float[Array, "rx_atoms 2"]
+    tx_cosines: Float[Array, "tx_atoms 2"]
+
+    @classmethod
+    def build(cls, dictionary: Dictionary, link: Link, observed: Observed) -> "Grid":
+        size = dictionary.size(link.rx) * dictionary.size(link.tx)
+        if size > MAX_ATOMS:
+            raise SettingError(
+                "oversampling", f"gives {size:,} atoms on this link; the most is {MAX_ATOMS:,}"
+            )
+        atoms = (jnp.asarray(dictionary.atoms(end), complex) for end in (link.rx, link.tx))
+        cosines = (jnp.asarray(dictionary.cosines(end), float) for end in (link.rx, link.tx))
+        return cls(observed.respond(*atoms), *cosines)
+
+    @property
+    def size(self) -> int:
+        return len(self.rx_cosines) * len(self.tx_cosines)
+
+    def correlate(self, values: Pooled) -> Complex[Array, " atoms"]:
+        """qᴴ·values for each column q of Q."""
+        return _project(self.ends.rx.conj(), values, self.ends.tx.conj())
+
+    def energies(self, precisions: Precisions) -> Float[Array, " atoms"]:
+        """Σ precision·|q|² for each column q, or infinity where the beams miss it."""
+        energies = _project(power(self.ends.rx), precisions, power(self.ends.tx))
+        rx, tx = (power(end).sum((0, 1)) for end in self.ends)
+        seen = (rx > 1e-8 * rx.max())[:, None] & (tx > 1e-8 * tx.max())
+        return jnp.where(seen.ravel(), energies, jnp.inf)
+
+    def columns(self, indices: Indices) -> Factors:
+        rx, tx = jnp.divmod(indices, len(self.tx_cosines))
+        return Factors(self.ends.rx[..., rx], self.ends.tx[..., tx])
+
+    def paths(self, indices: Indices, gains: Complex[Array, " columns"]) -> Paths:
+        rx, tx = jnp.divmod(indices, len(self.tx_cosines))
+        return Paths(gains, self.rx_cosines[rx], self.tx_cosines[tx])
+
+
+def _project(rx: Array, values: Array, tx: Array) -> Array:
+    """Σ rxᵀ·values·tx over the groups, as one product."""
+    right = product(values, tx)
+    return product(rx.reshape(-1, rx.shape[-1]).T, right.reshape(-1, right.shape[-1])).ravel()

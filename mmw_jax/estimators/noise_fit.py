@@ -1,0 +1,76 @@
+"""Two-Gaussian noise (Eq. 12), fitted to residuals by expectation–maximisation."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from mmw_jax.estimators.pooling import Pooled, Precisions, Samples
+from mmw_jax.fastmath import scaled
+
+Powers = Float[Array, "*samples"]
+Scalar = Float[Array, ""]
+
+
+class NoiseFit(NamedTuple):
+    """(1 − p)·CN(0, `background`) + p·CN(0, `impulse`), for measurements of size 1 or less."""
+
+    background: Scalar
+    impulse: Scalar
+    probability: Scalar
+
+    @classmethod
+    def gaussian(cls, powers: Powers) -> "NoiseFit":
+        """The Gaussian that fits residuals with these squared magnitudes."""
+        variance = jnp.maximum(powers.mean(), _rounding(powers))
+        return cls(variance, variance, jnp.zeros_like(variance))
+
+    @classmethod
+    def mixture(cls, powers: Powers, leverage: Scalar | float = 0.0, steps: int = 8) -> "NoiseFit":
+        """The mixture that fits them, starting from a scale that outliers hardly move.
+
+        `leverage` is the share of the background's power that the signal's fit has absorbed.
+        """
+        floor = _rounding(powers)
+        typical = jnp.exp(jnp.log(powers + floor).mean() + jnp.euler_gamma)
+        start = cls(typical, 10 * jnp.maximum(typical, powers.mean()), jnp.full_like(typical, 0.1))
+        return lax.fori_loop(0, steps, lambda _, fit: fit.refit(powers, leverage), start)
+
+    def refit(self, powers: Powers, leverage: Scalar | float = 0.0) -> "NoiseFit":
+        """One EM step. Impulses stay the rarer and the stronger part."""
+        powers = powers + leverage * self.background
+        flags = self._impulse_chance(powers)
+        share = jnp.clip(flags.mean(), 1e-3 / powers.size, 0.5)
+        background = ((1 - flags) * powers).mean() / jnp.maximum(1 - flags.mean(), 1e-6)
+        background = jnp.maximum(background, _rounding(powers))
+        return NoiseFit(background, jnp.maximum((flags * powers).mean() / share, background), share)
+
+    def precisions(self, powers: Powers) -> Powers:
+        """Each sample's expected inverse variance: its weight in least squares."""
+        flags = self._impulse_chance(powers)
+        return (1 - flags) / self.background + flags / self.impulse
+
+    def log_density(self, powers: Powers) -> Powers:
+        """Each sample's log-likelihood, up to a constant."""
+        return jnp.logaddexp(*self._log_parts(powers))
+
+    def _impulse_chance(self, powers: Powers) -> Powers:
+        quiet, loud = self._log_parts(powers)
+        return jax.nn.sigmoid(loud - quiet)
+
+    def _log_parts(self, powers: Powers) -> tuple[Powers, Powers]:
+        quiet = jnp.log((1 - self.probability) / self.background) - powers / self.background
+        return quiet, jnp.log(self.probability / self.impulse) - powers / self.impulse
+
+
+def pool(samples: Samples, precisions: Powers) -> tuple[Pooled, Precisions]:
+    """The weighted mean of the repeats of each measurement, and that mean's precision."""
+    total = precisions.sum(axis=1)
+    return scaled(precisions / total[:, None], samples).sum(axis=1), total
+
+
+def _rounding(powers: Powers) -> float:
+    """The least variance that can be told from rounding."""
+    return float(8 * jnp.finfo(powers.dtype).eps) ** 2
