@@ -43,16 +43,17 @@ def predict(
     if isinstance(estimator.weight, Lms):
         curve = lms_curve(modes, step_size, variance, iterations)
         return Prediction(curve, lms_floor(modes, step_size, variance), printed)
-    model = weighted_filter(scenario, estimator)
+    model = _weighted_filter(scenario, estimator)
     if model is None:
         return Prediction(paper_eq30=printed)
     rx, tx = (scenario.link.dictionary.atoms(end) for end in (scenario.link.rx, scenario.link.tx))
     coefficients = rx.conj().T @ draws.channels @ tx
-    curve_or_none = model.curve(coefficients, iterations, estimator.warm_start)
-    return Prediction(curve_or_none, model.floor(), printed)
+    learning = model.curve(coefficients, iterations, estimator.warm_start)
+    # A weight that takes large steps on the way may never arrive at its floor.
+    return Prediction(learning, None if learning is None else model.floor(), printed)
 
 
-def weighted_filter(scenario: Scenario, estimator: AdaptiveFilter) -> WeightedFilter | None:
+def _weighted_filter(scenario: Scenario, estimator: AdaptiveFilter) -> WeightedFilter | None:
     """The filter's model, if Q = I and the laws of both the noise and the weight are known."""
     noise = noise_mixture(scenario)
     identity = isinstance(scenario.training, Dft) and scenario.link.dictionary.unitary
@@ -78,7 +79,7 @@ def _is_plain(scenario: Scenario, estimator: AdaptiveFilter) -> bool:
         and not scenario.channel.moves
         and isinstance(estimator.schedule, Constant)
         and not estimator.momentum
-        and not getattr(estimator, "zero_attraction", None)
+        and not estimator.zero_attraction
     )
 
 
