@@ -1,0 +1,199 @@
+"""One figure from results, with the user's choice of axes, lines and panels."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from mmw_jax.plots import curves, names, points, style
+from mmw_jax.plots import rows as table
+from mmw_jax.plots.key import Key
+from mmw_jax.settings import InputError
+
+Keys = str | Sequence[str] | None
+
+MAX_LINES = 40
+MAX_PANELS = 12
+MAX_DOTS = 200
+
+_CONVENTIONS = {
+    "background": "SNR counts the background noise only.",
+    "total": "SNR counts all noise, impulses included.",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The role of each column in a figure. `x` has several only in a dot plot of estimators."""
+
+    x: list[str]
+    y: str
+    lines: list[str]
+    panels: list[str]
+    fixed: list[str]
+
+
+def plot(
+    results: xr.Dataset,
+    x: str | None = None,
+    y: str = "mse_db",
+    lines: Keys = None,
+    panels: Keys = None,
+) -> Figure:
+    """Draws results as one figure, which a notebook shows inline. Nothing is averaged away.
+
+    Args:
+        results: What `mmw_jax.run` or `mmw_jax.load` gave, or a selection from it.
+        x: `iteration`, a swept key, `estimator`, or a result such as `measurements`. Text values
+            give a dot plot. Default: `iteration` if there are curves, else the first swept key.
+        y: A result, such as `mse_db`, `nmse_db`, `settling_iterations` or `spectral_efficiency`.
+        lines: The keys whose values get a line each. Default: the estimator, and one short axis.
+        panels: The keys whose values get a panel each. Default: all other keys.
+    """
+    rows, keys = table.table(results), table.keys(results)
+    y = _known(y, list(names.QUANTITIES), "y")
+    if x is None:
+        swept = [*table.varying(rows, keys[1:]), "estimator"]
+        x = "iteration" if y == "mse_db" and rows.has_curve.any() else swept[0]
+    x = _known(x, ["iteration", *keys, *names.QUANTITIES], "x")
+    rows = _drawable(rows, x, y)
+    layout = arrange(
+        rows, keys, x, y, _all_known(lines, keys, "lines"), _all_known(panels, keys, "panels")
+    )
+    _check_size(rows, layout)
+    return draw(rows, layout)
+
+
+def _known(name: str, choices: list[str], role: str) -> str:
+    """The choice that is named, in full or by its last part."""
+    matches = [c for c in choices if c == name] or [c for c in choices if c.endswith(f".{name}")]
+    if len(matches) != 1:
+        near = difflib.get_close_matches(name, choices, 1)
+        hint = f" Did you mean '{near[0]}'?" if near and not matches else ""
+        raise InputError(
+            f"{role} cannot be '{name}'.{hint} Choose from: {', '.join(matches or choices)}."
+        )
+    return matches[0]
+
+
+def _all_known(given: Keys, choices: list[str], role: str) -> list[str] | None:
+    listed = [given] if isinstance(given, str) else given
+    return None if listed is None else [_known(name, choices, role) for name in listed]
+
+
+def _drawable(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
+    if x == "iteration":
+        if y != "mse_db":
+            raise InputError(f"Only mse_db is recorded along iteration. Choose another x for {y}.")
+        if not rows.has_curve.any():
+            raise InputError("These results have no learning curve: batch estimators give none.")
+        return rows[rows.has_curve]
+    for name in (x, y):
+        if rows[name].isna().all():
+            raise InputError(f"No row of these results has a value of {name}.")
+    return rows
+
+
+def arrange(
+    rows: pd.DataFrame,
+    keys: list[str],
+    x: str,
+    y: str,
+    lines: list[str] | None = None,
+    panels: list[str] | None = None,
+) -> Layout:
+    """Gives a role to each key that varies and has none yet."""
+    taken = [x, *(lines or ()), *(panels or ())]
+    if twice := [key for key in taken if taken.count(key) > 1]:
+        raise InputError(f"'{twice[0]}' can be only one of x, lines and panels.")
+    varying = table.varying(rows, keys)
+    fixed = [key for key in keys if key not in (*varying, *taken)]
+    free = [key for key in varying if key not in taken]
+    if x in names.QUANTITIES:  # A result runs along the setting that changes it most.
+        along = [key for key in free if key != "estimator"]
+        steady = {
+            key: len(table.groups(rows, [k for k in keys if k != key] + [x])) for key in along
+        }
+        free = [key for key in free if not along or key != max(along, key=steady.__getitem__)]
+    own = [key for key in free if table.is_own(key)]
+    shared = [key for key in free if key not in own]
+    across = [x, *own] if x == "estimator" else [x]
+    own = [] if x == "estimator" else own
+    if panels is not None:
+        return Layout(across, y, [*own, *(lines or ()), *shared], panels, fixed)
+    if lines is None:
+        lines = own + _short_axis(rows, own, shared)
+    elif "estimator" in lines:
+        lines = lines + own
+    return Layout(across, y, lines, [key for key in own + shared if key not in lines], fixed)
+
+
+def _short_axis(rows: pd.DataFrame, own: list[str], shared: list[str]) -> list[str]:
+    """The one shared axis, if any, that fits in a panel beside the estimators."""
+    room = {1: 8, 2: 4, 3: 3}.get(len(table.groups(rows, own)), 0)
+    return [key for key in shared if table.is_numeric(rows, key) and rows[key].nunique() <= room][
+        -1:
+    ]
+
+
+def is_dotted(rows: pd.DataFrame, layout: Layout) -> bool:
+    return layout.x != ["iteration"] and not table.is_numeric(rows, layout.x[0])
+
+
+def _check_size(rows: pd.DataFrame, layout: Layout) -> None:
+    counts = {
+        "lines": (len(table.groups(rows, layout.lines)), MAX_LINES),
+        "panels": (len(table.groups(rows, layout.panels)), MAX_PANELS),
+        "dots": (len(rows) if is_dotted(rows, layout) else 0, MAX_DOTS),
+    }
+    for name, (count, limit) in counts.items():
+        if count > limit:
+            raise InputError(
+                f"The figure would have {count} {name}, and at most {limit} fit. Select fewer "
+                "rows, with --where KEY=VALUE or with results.sel(...)."
+            )
+
+
+def draw(rows: pd.DataFrame, layout: Layout, remark: str = "") -> Figure:
+    """The figure of rows that `arrange` has laid out."""
+    dotted, panels = is_dotted(rows, layout), table.groups(rows, layout.panels)
+    heights = [0.3 + (0.12 if layout.lines else 0.2) * len(part) for _, part in panels]
+    if not dotted:
+        heights = [style.PANEL_INCHES + (0.4 if len(panels) == 1 else 0)] * len(panels)
+    with style.house():
+        figure, axes = style.column(heights, sharex=not dotted)
+        key = Key(rows, layout.lines, crossed=not dotted)
+        for panel, (values, part) in zip(axes, panels, strict=True):
+            if layout.x == ["iteration"]:
+                curves.draw(panel, part, key)
+            elif dotted:
+                points.draw_dots(panel, part, layout.x, layout.y, key)
+            else:
+                points.draw_lines(panel, part, layout.x[0], layout.y, key)
+            fixed = {name: part[name].iloc[0] for name in layout.fixed}
+            panel.set_title(style.literal(table.label((fixed | values, part)), 44))
+            panel.set_ylabel("" if dotted else names.title(layout.y))
+        axes[-1].set_xlabel(style.literal(names.title(layout.y if dotted else layout.x[0]), 44))
+        style.caption(figure, key.entries(), f"{note(rows, layout.x[0], layout.y)} {remark}")
+    return figure
+
+
+def note(rows: pd.DataFrame, x: str, y: str) -> str:
+    """The SNR convention, the trial count and what the intervals mean."""
+    conventions = [_CONVENTIONS[name] for name in rows.snr_reference.unique()]
+    if len(conventions) > 1:
+        conventions = ["The SNR convention differs between rows: see summary.csv."]
+    least, most = rows.trials.min(), rows.trials.max()
+    count = f"{most:,.0f}" if least == most else f"{least:,.0f} to {most:,.0f}"
+    trials = f"{count} trial{'' if count == '1' else 's'}"
+    if y not in points.INTERVALS or most < 2:
+        return f"{conventions[0]} {trials}."
+    curved = x == "iteration"
+    heavy = any(
+        (c == 1).any() for c in (rows.curve_heavy_tailed if curved else [rows.heavy_tailed])
+    )
+    but = ", left out where rare trials dominate the mean" if heavy else ""
+    return f"{conventions[0]} {trials}; 95% {'bands' if curved else 'intervals'}{but}."

@@ -1,0 +1,68 @@
+"""How figures and their files name settings and results."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+QUANTITIES = {
+    "mse_db": "MSE (dB)",
+    "median_db": "Median MSE (dB)",
+    "final_mse_db": "MSE at the last block (dB)",
+    "nmse_db": "NMSE (dB)",
+    "difference_db": "MSE over the first estimator's (dB)",
+    "settling_iterations": "Iterations to settle",
+    "spectral_efficiency": "Spectral efficiency (bit/s/Hz)",
+    "measurements": "Measurements",
+    "pilot_slots": "Pilot slots",
+}
+"""The results that an axis of a figure can show."""
+
+_SETTINGS = {
+    "iteration": ("Iteration", "n"),
+    "iterations": ("Pilot blocks", "blocks"),
+    "blocks": ("Pilot blocks", "blocks"),
+    "snr_db": ("SNR (dB)", "SNR"),
+    "step_size": ("Step size μ", "μ"),
+    "probability": ("Impulse probability p", "p"),
+    "variance_ratio": ("Impulse variance ratio Γ", "Γ"),
+    "kernel_gamma": ("Kernel parameter γ", "γ"),
+    "kernel_scale": ("Kernel scale β", "β"),
+    "features": ("Random features", "features"),
+    "paths": ("Paths", "paths"),
+    "beams": ("Beams", "beams"),
+}
+
+
+def title(key: str) -> str:
+    """The title of a figure's axis."""
+    return QUANTITIES.get(key) or _SETTINGS.get(key.rpartition(".")[2], (key,))[0]
+
+
+def describe(values: Mapping[str, Any]) -> str:
+    """A line's or panel's name. Settings that do not apply to it are left out.
+
+    >>> describe({"estimator": "mine", "snr_db": 20.0, "noise.probability": 0.1, "case": "mild"})
+    'mine, SNR = 20 dB, p = 0.1, mild'
+    """
+    return ", ".join(_one(k, v) for k, v in values.items() if not pd.isna(v) and v != "")
+
+
+def _one(key: str, value: Any) -> str:
+    last = key.rpartition(".")[2]
+    symbol = _SETTINGS.get(last, (last, last))[1]
+    if not isinstance(value, str):
+        return f"{symbol} = {value:.10g}{' dB' if last == 'snr_db' else ''}"
+    if last.endswith("array"):
+        return f"{last} {value}"
+    return f"{symbol} = {value}" if value in ("true", "false", "none", "exact") else value
+
+
+def file_name(key: str) -> str:
+    """A name that every file system takes, and that stays in its folder.
+
+    >>> file_name("estimators.../μ $x$.step_size")
+    'μ_x_step_size'
+    """
+    return re.sub(r"\W+", "_", key.removeprefix("estimators.")).strip("_")[-50:]

@@ -1,0 +1,60 @@
+"""The results as one table that includes the curves, and its division into lines and panels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mmw_jax.plots import names
+from mmw_jax.results import axes, schema, summary
+
+Group = tuple[dict[str, Any], pd.DataFrame]
+
+
+def table(results: xr.Dataset) -> pd.DataFrame:
+    """The summary in plain floats, where each curve is an array in one cell."""
+    rows = summary(results)
+    rows = rows.astype(dict.fromkeys((*schema.COUNTS, *schema.FLAGS), "Float64"))
+    rows = rows.astype(dict.fromkeys((*schema.COUNTS, *schema.FLAGS), float))
+    iterations = np.atleast_1d(results.iteration.values)
+    for name in schema.CURVE_COLUMNS:
+        curves = results[name].transpose(*results.trials.dims, ...).values
+        rows[name] = list(curves.reshape(len(rows), len(iterations)))
+    rows["iteration"] = [iterations] * len(rows)
+    rows["has_curve"] = [not np.isnan(curve).all() for curve in rows.curve_db]
+    return rows
+
+
+def keys(results: xr.Dataset) -> list[str]:
+    """The columns that together tell the rows apart."""
+    return ["estimator", *axes(results)]
+
+
+def is_own(key: str) -> bool:
+    """Whether the key tells estimators apart, as their label and their own settings do."""
+    return key == "estimator" or key.startswith("estimators.")
+
+
+def is_numeric(rows: pd.DataFrame, key: str) -> bool:
+    return pd.api.types.is_numeric_dtype(rows[key])
+
+
+def varying(rows: pd.DataFrame, among: Sequence[str]) -> list[str]:
+    return [key for key in among if rows[key].nunique(dropna=False) > 1]
+
+
+def groups(rows: pd.DataFrame, by: Sequence[str]) -> list[Group]:
+    """The rows that share each combination of values, in the sweep's order."""
+    if not by:
+        return [({}, rows)]
+    parts = [part for _, part in rows.groupby(list(by), sort=False, dropna=False)]
+    parts.sort(key=lambda part: part.index[0])
+    return [({key: part[key].iloc[0] for key in by}, part) for part in parts]
+
+
+def label(group: Group) -> str:
+    values, rows = group
+    oracle = "estimator" in values and (rows.oracle == 1).all()
+    return names.describe(values) + (" (oracle)" if oracle else "")

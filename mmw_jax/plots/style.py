@@ -1,0 +1,157 @@
+"""The house style: one IEEE column, embedded fonts, and lines that differ without colour."""
+
+import functools
+import io
+import textwrap
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.style
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+
+COLUMN_INCHES = 3.5
+PANEL_INCHES = 1.9
+FORMATS = ("png", "pdf")
+
+COLOURS = ("#0072b2", "#e69f00", "#a3195b", "#009e73", "#56b4e9", "#d55e00", "#332288", "#999933")
+DASHES = (
+    (),
+    (4, 2),
+    (6, 1.5, 1.5, 1.5),
+    (2, 1.2),
+    (9, 2),
+    (4, 1.2, 1, 1.2, 1, 1.2),
+    (3, 4),
+    (8, 1.5, 3, 1.5),
+)
+MARKERS = ("o", "s", "^", "D", "v", "P", "<", "*", ">", "X", "p")
+
+_FONTS = ("STIXGeneral", "DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS")
+_SETTINGS = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.titlepad": 3,
+    "axes.labelpad": 2,
+    "axes.linewidth": 0.5,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "0.92",
+    "grid.linewidth": 0.4,
+    "legend.frameon": False,
+    "legend.handlelength": 2.6,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.0,
+    "legend.labelspacing": 0.25,
+    "lines.linewidth": 1.0,
+    "lines.markersize": 3.2,
+    "lines.markeredgewidth": 0.6,
+    "mathtext.fontset": "stix",
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.width": 0.5,
+    "ytick.major.width": 0.5,
+    "savefig.dpi": 300,
+    "pdf.fonttype": 42,  # TrueType. IEEE refuses the default, Type 3.
+    "ps.fonttype": 42,
+}
+
+
+@functools.cache
+def _fonts() -> list[str]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return [name for name in _FONTS if name in installed]
+
+
+def house() -> AbstractContextManager[None]:
+    """Draw inside this block. The user's own settings return at its end."""
+    return mpl.style.context(["default", _SETTINGS | {"font.family": _fonts()}])
+
+
+class ColumnFigure(Figure):
+    """A Figure that keeps the house style when it is saved or shown later, without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with house():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue(), {"width": round(150 * self.get_figwidth())}
+
+
+def column(heights: Sequence[float], sharex: bool = True) -> tuple[Figure, list[Axes]]:
+    """A figure one column wide, with stacked panels of the given heights in inches."""
+    figure = ColumnFigure(figsize=(COLUMN_INCHES, sum(heights) + 0.35), layout="constrained")
+    FigureCanvasAgg(figure)
+    panels = figure.subplots(len(heights), sharex=sharex, squeeze=False, height_ratios=heights)
+    return figure, list(panels[:, 0])
+
+
+def look(index: int) -> dict[str, Any]:
+    """The colour, dashes and marker of a figure's line number `index`."""
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "linestyle": (0, DASHES[index % len(DASHES)]),
+        "marker": MARKERS[index % len(MARKERS)],
+    }
+
+
+def literal(text: str, width: int = 62) -> str:
+    r"""Text that Matplotlib shows as typed, never as mathematics, in lines of at most `width`.
+
+    >>> print(literal("$x$"))
+    \$x\$
+    """
+    return textwrap.fill(text, width, max_lines=6, placeholder=" …").replace("$", r"\$")
+
+
+def caption(figure: Figure, entries: Sequence[tuple[Artist, str]], note: str = "") -> None:
+    """Makes the figure taller, and puts the legend and a note there, below all data."""
+    used = 0.03
+    if note:
+        text = figure.text(0.05, used, literal(note, 74), fontsize=7, va="bottom")
+        text.set_transform(figure.dpi_scale_trans)
+        used += text.get_window_extent().height / figure.dpi + 0.03
+    if entries:
+        used += _legend(figure, entries, used).get_window_extent().height / figure.dpi
+    height = figure.get_figheight() + used
+    figure.set_figheight(height)
+    figure.set_layout_engine("constrained", rect=(0, used / height, 1, 1 - used / height))
+
+
+def _legend(figure: Figure, entries: Sequence[tuple[Artist, str]], bottom: float) -> Legend:
+    """The legend with the most columns that fit."""
+    for columns in (3, 2, 1):
+        legend = figure.legend(
+            [handle for handle, _ in entries],
+            ["-"] * len(entries),  # Set below, as Matplotlib hides a label that starts with "_".
+            ncols=columns,
+            loc="lower center",
+            borderaxespad=0,
+            bbox_to_anchor=(figure.get_figwidth() / 2, bottom),
+            bbox_transform=figure.dpi_scale_trans,
+        )
+        for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+            text.set_text(literal(label, 50))
+        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            break
+        legend.remove()
+    return legend
+
+
+def save(figure: Figure, stem: str | Path) -> list[Path]:
+    """Writes `stem`.png and `stem`.pdf."""
+    paths = [Path(f"{stem}.{suffix}") for suffix in FORMATS]
+    paths[0].parent.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        figure.savefig(path)
+    return paths
