@@ -16,7 +16,8 @@ def lms_floor(modes: Modes, step_size: float, noise_variance: float) -> float | 
 
     None if LMS is unstable, or if rounding hides which modes it would learn in the end.
     """
-    if step_size >= modes.stability_limit or not modes.resolved:
+    # Beams are drawn in float32, so the limit itself is known no better than this.
+    if step_size >= modes.stability_limit * (1 - 1e-5) or not modes.resolved:
         return None
     seen = modes.eigenvalues > 0
     restoring = np.where(seen, modes.eigenvalues, 1) * (2 - step_size * modes.eigenvalues)
