@@ -18,6 +18,11 @@ Indices = Int[Array, " columns"]
 MAX_ATOMS = 2**22
 
 
+def dictionary_of(link: Link, oversampling: int | None) -> Dictionary:
+    """The link's dictionary, or one with the same spacing and another density."""
+    return Dictionary(oversampling or link.dictionary.oversampling, link.dictionary.spacing)
+
+
 class Grid(NamedTuple):
     """All pairs of a receive and a transmit atom, numbered with the transmit atom fastest."""
 

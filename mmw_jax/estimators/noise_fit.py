@@ -22,24 +22,26 @@ class NoiseFit(NamedTuple):
     probability: Scalar
 
     @classmethod
-    def gaussian(cls, powers: Powers) -> "NoiseFit":
-        """The Gaussian that fits residuals with these squared magnitudes."""
-        variance = jnp.maximum(powers.mean(), _rounding(powers))
-        return cls(variance, variance, jnp.zeros_like(variance))
-
-    @classmethod
-    def mixture(cls, powers: Powers, leverage: Scalar | float = 0.0, steps: int = 8) -> "NoiseFit":
-        """The mixture that fits them, starting from a scale that outliers hardly move.
+    def gaussian(cls, powers: Powers, leverage: Scalar) -> "NoiseFit":
+        """The Gaussian that fits residuals with these squared magnitudes.
 
         `leverage` is the share of the background's power that the signal's fit has absorbed.
         """
-        floor = _rounding(powers)
-        typical = jnp.exp(jnp.log(powers + floor).mean() + jnp.euler_gamma)
-        start = cls(typical, 10 * jnp.maximum(typical, powers.mean()), jnp.full_like(typical, 0.1))
-        return lax.fori_loop(0, steps, lambda _, fit: fit.refit(powers, leverage), start)
+        variance = jnp.maximum(powers.mean() / (1 - leverage), _rounding(powers))
+        return cls(variance, variance, jnp.zeros_like(variance))
 
-    def refit(self, powers: Powers, leverage: Scalar | float = 0.0) -> "NoiseFit":
-        """One EM step. Impulses stay the rarer and the stronger part."""
+    @classmethod
+    def mixture(cls, powers: Powers, leverage: Scalar) -> "NoiseFit":
+        """The mixture that fits them, starting from a scale that outliers hardly move."""
+        typical = jnp.exp(jnp.log(powers + _rounding(powers)).mean() + jnp.euler_gamma)
+        start = cls(typical, 10 * jnp.maximum(typical, powers.mean()), jnp.full_like(typical, 0.1))
+        return start.refit(powers, leverage, steps=8)
+
+    def refit(self, powers: Powers, leverage: Scalar, steps: int) -> "NoiseFit":
+        """The mixture after more steps of EM. Impulses stay the rarer and the stronger part."""
+        return lax.fori_loop(0, steps, lambda _, fit: fit._step(powers, leverage), self)
+
+    def _step(self, powers: Powers, leverage: Scalar) -> "NoiseFit":
         powers = powers + leverage * self.background
         flags = self._impulse_chance(powers)
         share = jnp.clip(flags.mean(), 1e-3 / powers.size, 0.5)
