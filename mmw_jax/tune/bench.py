@@ -32,7 +32,7 @@ class Bench:
         *shared: np.ndarray,
         **static: Any,
     ) -> np.ndarray:
-        """`function(model, trial, *shared, **static)` for each of `trials`, along the first axis."""
+        """`function(model, trial, *shared, **static)` for each of `trials`, stacked."""
         devices, model = self.devices, Model.of(cell)
         leaves, varying = program.stack([model])
         key = (function, Structure.of(model), *static.items())

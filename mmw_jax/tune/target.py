@@ -38,8 +38,8 @@ def find(estimator: Estimator, name: str) -> Target:
 
 
 def _targets(part: Any, path: tuple[str, ...], prefix: str = "") -> dict[str, Target]:
-    found = {}
-    for name, setting in catalog.own_settings(type(part)).items():
+    found: dict[str, Target] = {}
+    for name, setting in catalog.own_settings(part.__class__).items():
         value = getattr(part, name)
         if dataclasses.is_dataclass(value):
             # A weight's settings stand in its filter's section.

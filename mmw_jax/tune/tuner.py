@@ -77,7 +77,7 @@ class Tuner:
             raise InputError(f"{self.key}: the estimator diverged at every value that was tried.")
         remarks = _remarks(search, guard) + ("with features: exact",) * (cell is not row.cell)
         mse_db = 10 * best.loss / math.log(10)
-        return Tuned(self._point(row), best.value, mse_db, len(search.tried), remarks)
+        return Tuned(self.point(row), best.value, mse_db, len(search.tried), remarks)
 
     def _objective(self, cell: Cell, target: Target) -> Callable[[float], tuple[float, float]]:
         trials, weights = self._survey.sample(cell, self.trials)
@@ -100,10 +100,11 @@ class Tuner:
         rows: dict[str, Row] = {}
         for row in self.study.rows:
             if row.label == self.keys[1]:
-                rows.setdefault(repr(self._point(row)), row)
+                rows.setdefault(repr(self.point(row)), row)
         return list(rows.values())
 
-    def _point(self, row: Row) -> dict[str, Any]:
+    def point(self, row: Row) -> dict[str, Any]:
+        """The row's label on each axis but the setting's own."""
         shared = zip(self.study.shared_axes, row.index, strict=True)
         point = {axis.name: axis.labels[position] for axis, position in shared} | row.own_values
         return {name: label for name, label in point.items() if name != self.key}
