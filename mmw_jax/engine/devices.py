@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -16,6 +17,7 @@ from mmw_jax.settings import InputError
 
 TRIAL_AXIS = "trial"
 _CPU_MEMORY = 2**30
+_THREADS = "PJRT_NPROC"
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,24 @@ def cores() -> int:
 
 
 def claim_cores() -> None:
-    """Asks for a CPU device per core, unless the user chose a number or JAX has started."""
-    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not forced and jax.config.values["jax_num_cpu_devices"] < 1:
-        with contextlib.suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", cores())
+    """Before JAX starts, asks for a CPU device per core, unless the user chose a number.
+
+    It also asks for spare threads. A batched LAPACK call hands its work to the pool that the
+    devices run on and waits, which never ends if each of the pool's threads is a waiting device.
+    """
+    chosen = jax.config.values["jax_num_cpu_devices"]
+    forced = re.search(r"host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
+    count = chosen if chosen > 0 else int(forced[1]) if forced else cores()
+    with contextlib.suppress(RuntimeError):  # Once JAX has started, it refuses any change.
+        jax.config.update("jax_num_cpu_devices", count + 1)
+        jax.config.update("jax_num_cpu_devices", count)
+        os.environ.setdefault(_THREADS, str(max(cores(), 2 * count + 2)))
+
+
+def _with_a_thread_to_spare(devices: list[Any]) -> list[Any]:
+    """The CPU devices, less one if JAX started without `claim_cores` and they fill its pool."""
+    crowded = jax.process_count() == 1 and len(devices) >= int(os.environ.get(_THREADS, cores()))
+    return devices[: max(1, len(devices) - crowded)]
 
 
 def select(backend: str | None = None) -> Devices:
@@ -107,13 +122,14 @@ def select(backend: str | None = None) -> Devices:
     if name not in get_args(Backend):
         raise InputError(f"The back end must be cpu, gpu or tpu, not '{name}'.")
     try:
-        return Devices.of(name, jax.devices(name))
+        found = jax.devices(name)
     except RuntimeError as error:
         raise InputError(
             f"JAX finds no {name.upper()} here; the best back end present is "
             f"{jax.default_backend()}. On Colab, choose one under Runtime > Change runtime type. "
             "Elsewhere, install JAX's build for it, such as jax[cuda12]."
         ) from error
+    return Devices.of(name, _with_a_thread_to_spare(found) if name == "cpu" else found)
 
 
 def join(coordinator: str | None = None, hosts: int | None = None, host: int | None = None) -> None:
