@@ -1,0 +1,1 @@
+"""Throughput benchmarks. docs/performance.md has the method and the figures."""

@@ -1,0 +1,1 @@
+"""Implementations of one workload. Each module has `measure(workload, inputs) -> Measurement`."""
