@@ -15,12 +15,16 @@ Oversampling = Annotated[int, Ge(1), Le(16)]
 FalseAlarm = Annotated[float, Ge(1e-12), Le(1)]
 Indices = Int[Array, " columns"]
 
-MAX_ATOMS = 2**22
+MAX_ATOMS = 2**23
 
 
 def dictionary_of(link: Link, oversampling: int | None) -> Dictionary:
-    """The link's dictionary, or one with the same spacing and another density."""
-    return Dictionary(oversampling or link.dictionary.oversampling, link.dictionary.spacing)
+    """By default the coarsest grid that holds the link's and has three points per element.
+
+    With one point per element, an off-grid path leaks into more atoms than a block can determine.
+    """
+    own = link.dictionary.oversampling
+    return Dictionary(oversampling or own * -(-3 // own), link.dictionary.spacing)
 
 
 class Grid(NamedTuple):
@@ -44,6 +48,13 @@ class Grid(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.rx_cosines) * len(self.tx_cosines)
+
+    def noise_share(self, false_alarm: Array, freedom: Array | int) -> Float[Array, ""]:
+        """The share t of white noise's energy that no atom takes, but for the chance `false_alarm`.
+
+        With d degrees of freedom, one atom exceeds t with the chance (1 − t)^(d − 1).
+        """
+        return -jnp.expm1(jnp.log(false_alarm / self.size) / jnp.maximum(freedom - 1, 1))
 
     def correlate(self, values: Pooled) -> Complex[Array, " atoms"]:
         """qᴴ·values for each column q of Q."""

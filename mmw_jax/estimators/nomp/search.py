@@ -26,6 +26,8 @@ SPLIT_PRICE = 0.6
 """The price of a path beside another, over that of a lone one: noise has fewer such places."""
 NEAR = 0.15
 """The overlap above which two paths are neighbours."""
+FAINT = 5.0
+"""A path is faint if its measured energy, over the noise variance, is under so many thresholds."""
 CROWD = 0.4
 """The share of an end's beams that the unknowns of paths in one direction must take to be a crowd."""
 
@@ -53,11 +55,11 @@ class Search(NamedTuple):
 
         def worthwhile(state: tuple[Hypothesis, Array]) -> Array:
             best, turn = state
-            return (turn == 0) | ((turn <= restarts) & self._crowd(best).any())
+            return (turn == 0) | ((turn <= restarts) & self._doubtful(best).any())
 
         def restart(state: tuple[Hypothesis, Array]) -> tuple[Hypothesis, Array]:
             best, turn = state
-            prices = jnp.where(self._crowd(best), 0, best.prices)
+            prices = jnp.where(self._doubtful(best), 0, best.prices)
             found = self._pursue(Hypothesis.of(self.model, best.paths, prices), skip=turn)
             return choose(found.beats(best), found, best), turn + 1
 
@@ -79,13 +81,16 @@ class Search(NamedTuple):
 
         def attempt(state: tuple[Hypothesis, Array, Array]) -> tuple[Hypothesis, Array, Array]:
             current, refusals, attempts = state
-            path = self._propose(current, refusals > 0, jnp.where(attempts == 0, skip, 0))
-            trial = Hypothesis.of(self.model, *current.with_path(path, self.threshold))
+            path = self._propose(current, refusals > 0, jnp.where(attempts == 1, skip, 0))
+            price = jnp.where(attempts > 0, self.threshold, 0)
+            trial = Hypothesis.of(self.model, *current.with_path(path, price))
             trial = self._priced(trial.refined(self.model), current.vacancy)
-            accept = trial.beats(current)
+            accept = trial.beats(current) | (attempts == 0)
             return choose(accept, trial, current), refusals + ~accept, attempts + 1
 
-        return lax.while_loop(unfinished, attempt, (start, jnp.int32(0), jnp.int32(0)))[0]
+        # Attempt 0 adds no path: it lets those that were kept settle without the others.
+        first = jnp.where(start.active.any(), 0, 1).astype(jnp.int32)
+        return lax.while_loop(unfinished, attempt, (start, jnp.int32(0), first))[0]
 
     def _propose(self, current: Hypothesis, robust: Bool[Array, ""], skip: Array) -> Paths:
         """The best of the grid's peak and the paths' neighbours.
@@ -125,8 +130,17 @@ class Search(NamedTuple):
         """Prices the new path by where it ended up."""
         rx, tx = self._overlaps(trial)
         near = ((rx * tx)[new] > NEAR).sum(dtype=jnp.int32) > 1
-        price = self.threshold * jnp.where(near, SPLIT_PRICE, 1)
-        return trial._replace(prices=trial.prices.at[new].set(price))
+        return trial._replace(prices=trial.prices.at[new].mul(jnp.where(near, SPLIT_PRICE, 1.0)))
+
+    def _doubtful(self, current: Hypothesis) -> Bool[Array, " paths"]:
+        """The paths to search for again: a crowd, or else the weakest if it is faint."""
+        paths, crowd = current.paths, self._crowd(current)
+        columns = self.model.columns(paths.rx_cosines, paths.tx_cosines)
+        seen = product(current.pooled()[1].ravel(), power(columns.dense()))
+        strengths = power(paths.gains) * seen / current.noise.background
+        strengths = jnp.where(current.active, strengths, jnp.inf)
+        faint = (strengths == strengths.min()) & (strengths < FAINT * self.threshold)
+        return jnp.where(crowd.any(), crowd, faint)
 
     def _crowd(self, current: Hypothesis) -> Bool[Array, " paths"]:
         """The paths in the most crowded direction of either end, if they are a crowd."""
