@@ -60,6 +60,17 @@ def test_it_recovers_the_best_step_size_of_lms():
     assert found.remarks == ()
 
 
+def shrunk(measurements, combiner, precoder, gain: float = 0.01):
+    return gain * combiner @ measurements.mean(0) @ precoder.conj().T
+
+
+def test_a_numpy_function_is_tuned_without_a_gradient():
+    """With noise as strong as the channel, the best gain is Wiener's 1/2."""
+    experiment = config(shrunk, iterations=1, snr_db=0, noise="gaussian")
+    (found,) = tune(experiment, "estimators.it.gain", trials=256)
+    assert found.value == pytest.approx(0.5, abs=0.04)
+
+
 @pytest.mark.slow
 def test_from_zero_the_kernel_is_as_narrow_as_the_stall_guard_allows():
     experiment = config("mcc", step_size=0.05, snr_db=10, trials=2048)

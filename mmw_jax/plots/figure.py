@@ -158,7 +158,7 @@ def _check_size(rows: pd.DataFrame, layout: Layout) -> None:
 
 
 def draw(rows: pd.DataFrame, layout: Layout, remark: str = "") -> Figure:
-    """The figure of rows that `arrange` has laid out."""
+    """The figure of rows that `arrange` has laid out. `remark` joins the note below it."""
     dotted, panels = is_dotted(rows, layout), table.groups(rows, layout.panels)
     heights = [0.3 + (0.12 if layout.lines else 0.2) * len(part) for _, part in panels]
     if not dotted:

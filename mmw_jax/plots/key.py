@@ -15,9 +15,9 @@ from mmw_jax.plots import style
 
 _RING = {"color": "black", "linestyle": "none", "fillstyle": "none", "clip_on": False, "zorder": 5}
 GUIDES: dict[str, dict[str, Any]] = {
-    "theory": {"color": "black", "linestyle": (0, (1, 2.2)), "linewidth": 0.9, "zorder": 4},
+    "theory": {"color": "black", "linestyle": (0, (1, 3.5)), "linewidth": 0.8, "zorder": 4},
     "theory's floor": {"color": "0.55", "linewidth": 0.4, "zorder": 1.5},
-    "Eq. 30 as printed": {"color": "0.45", "linestyle": (0, (10, 3, 2, 3)), "linewidth": 0.6},
+    "Eq. 30 as printed": {"color": "0.45", "linestyle": (0, (14, 4)), "linewidth": 0.6},
     "Cramér–Rao bound": {"color": "black", "linewidth": 0.6},
     "perfect knowledge": {"color": "black", "linewidth": 0.6},
     "median (heavy tail)": {"color": "0.3", "linestyle": (0, (1, 1)), "linewidth": 0.5},
@@ -69,8 +69,7 @@ class Key:
             if same and np.allclose(drawn, points, rtol=1e-6, atol=0, equal_nan=True):
                 return
         panel.plot(*points.T, label=name, **GUIDES[name] | changes)
-        shape = {k: v for k, v in changes.items() if k in ("marker", "linestyle")}
-        shown = shape if "linestyle" in shape else {}
+        shown = changes | {"color": GUIDES[name]["color"]} if "linestyle" in changes else {}
         self._guides.setdefault(name, Line2D([], [], **GUIDES[name] | shown))
 
     def mark(self, panel: Axes, rows: pd.DataFrame, x: ArrayLike, y: ArrayLike) -> None:

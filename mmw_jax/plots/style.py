@@ -51,7 +51,8 @@ _SETTINGS = {
     "legend.columnspacing": 1.0,
     "legend.labelspacing": 0.25,
     "lines.linewidth": 1.0,
-    "lines.markersize": 3.2,
+    "lines.markersize": 3.8,
+    "markers.fillstyle": "none",  # So that a marker hides no other at the same point.
     "lines.markeredgewidth": 0.6,
     "mathtext.fontset": "stix",
     "xtick.major.size": 2.5,

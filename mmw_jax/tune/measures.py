@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from mmw_jax.engine import trial
 from mmw_jax.engine.trial import Index, Model
+from mmw_jax.estimators.numpy_function import NumpyEstimator
 from mmw_jax.fastmath import power
 from mmw_jax.operators import KroneckerSensing
 from mmw_jax.tune.target import Target
@@ -32,6 +33,8 @@ def error_and_slope(
         ].mean()
 
     value = target.get(model.estimator)
+    if isinstance(model.estimator, NumpyEstimator):  # JAX cannot differentiate host code.
+        return jnp.stack([error(value), jnp.zeros(())])
     return jnp.stack(jax.jvp(error, (value,), (value,)))
 
 

@@ -74,8 +74,11 @@ class Search:
             # A diverged point has no gradient: turn back towards the best.
             usable = math.isfinite(point.loss) and math.isfinite(point.slope)
             slope = point.slope if usable else point.value - self.best.value
-            update, state = _OPTIMIZER.update(np.float32(slope), state)
-            point = self.at(point.value * math.exp(update))
+            update, state = _OPTIMIZER.update(np.float32(slope or 1), state)
+            factor = math.exp(update)
+            ahead = self.at(point.value * factor)
+            # A threshold has no gradient anywhere: look to both sides.
+            point = ahead if slope else min(point, ahead, self.at(point.value / factor))
 
 
 def _rounded(value: float, rounding: str = decimal.ROUND_HALF_EVEN) -> float:

@@ -1,0 +1,20 @@
+# The paper's figures 10 and 11: the floor against SNR, for three rates of the impulses.
+seed: 0
+trials: {cpu: 6, gpu: 96, tpu: 96}   # a floor averages over all coefficients, so few will do
+iterations: 6000
+rf_chains: 8
+step_size: 7e-3
+channel: {type: geometric, paths: 2}
+training: {type: dft}
+noise: {type: bernoulli_gaussian, variance_ratio: 100}
+estimators:
+  lms: {type: lms}
+  mcc: {type: mcc}
+  rff_mcc: {type: rff_mcc, features: 64, kernel_scale: 1}
+  ls: {type: ls}
+sweep:
+  link:
+    32x32: {array: [8, 4], estimators.mcc.kernel_gamma: 2e-4}
+    64x64: {array: [8, 8], estimators.mcc.kernel_gamma: 2e-4}
+  noise.probability: [0.1, 0.05, 0.01]
+  snr_db: [0, 5, 10, 15, 20, 25, 30]

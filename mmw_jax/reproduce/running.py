@@ -1,0 +1,59 @@
+"""Runs each figure's sweep in a folder of its own, then draws the figures and writes the report."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from mmw_jax import config
+from mmw_jax.driver import running
+from mmw_jax.engine import devices
+from mmw_jax.plots import style
+from mmw_jax.reproduce import evidence, report
+from mmw_jax.reproduce.figures import FIGURES, stem
+from mmw_jax.settings import InputError
+
+REPORT = "report.md"
+
+
+def _study(number: int, overrides: Sequence[str]) -> config.Study:
+    if number not in FIGURES:
+        raise InputError(f"There is no figure {number}. They run from 1 to {len(FIGURES)}.")
+    return config.load(FIGURES[number].config, [*FIGURES[number].overrides, *overrides])
+
+
+def simulate(
+    numbers: Iterable[int],
+    out: Path,
+    overrides: Sequence[str] = (),
+    backend: str | None = None,
+    fresh: bool = False,
+) -> dict[int, xr.Dataset]:
+    """The results of each figure. All configs are checked before anything is computed."""
+    devices.claim_cores()
+    studies = {number: _study(number, overrides) for number in sorted(numbers)}
+    plans = {n: running.prepare(s, out / stem(n), backend, fresh) for n, s in studies.items()}
+    results = {}
+    for number, plan in plans.items():
+        print(f"\nFigure {number}: {FIGURES[number].subject}", flush=True)
+        results[number] = running.carry_out(plan, out / stem(number), figures=False)
+    return results
+
+
+def publish(
+    results: Mapping[int, xr.Dataset], out: Path, overrides: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Writes the figures and the report for what `simulate` gave, and returns all their rows."""
+    tables = [evidence.collect(n, _study(n, overrides), data) for n, data in results.items()]
+    for number, table in zip(results, tables, strict=True):
+        style.save(FIGURES[number].draw(table), out / stem(number))
+    rows = pd.concat(tables, ignore_index=True)
+    (out / report_name(results)).write_text(report.render(rows, results, overrides), "utf-8")
+    return rows
+
+
+def report_name(numbers: Iterable[int]) -> str:
+    """A report on some of the figures does not replace the one on all of them."""
+    chosen = sorted(set(numbers))
+    return REPORT if chosen == list(FIGURES) else f"report_{'_'.join(map(str, chosen))}.md"
