@@ -17,6 +17,7 @@ from mmw_jax import config
 from mmw_jax.arrays import Link
 from mmw_jax.config.catalog import type_name
 from mmw_jax.draws import trial_key
+from mmw_jax.engine import devices
 from mmw_jax.estimators import BatchEstimator, Estimator, Pilots
 from mmw_jax.estimators.recorded import estimate_from
 from mmw_jax.estimators.robust_nomp import NompFit, RobustNomp
@@ -94,6 +95,7 @@ def estimate(
         estimator: What a config's estimator may be: a type, a mapping, an object or a function.
         out: A `.npy`, `.npz` or `.mat` file for the estimate. The figure is saved beside it.
     """
+    devices.claim_cores()  # A run that follows in this process could not, once JAX has started.
     source = capture if isinstance(capture, Mapping) else Path(capture).expanduser()
     target = None if out is None else _target(Path(out).expanduser(), source)
     link, chosen, name = _resolve(array, rx_array, tx_array, estimator)

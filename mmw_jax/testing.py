@@ -14,6 +14,7 @@ import numpy as np
 from mmw_jax import config
 from mmw_jax.arrays import Dictionary, Link, Paths
 from mmw_jax.draws import trial_key
+from mmw_jax.engine import devices
 from mmw_jax.estimators import (
     AdaptiveEstimator,
     AdaptiveFilter,
@@ -95,6 +96,7 @@ def check_estimator(estimator: Any, *, phase_symmetric: bool = True) -> str:
         phase_symmetric: Whether pilots times j must give the estimate times j. Turn it off for an
             estimator that need not obey this, such as a neural network.
     """
+    devices.claim_cores()  # A run that follows in this process could not, once JAX has started.
     try:
         cell = config.load(_SETTINGS | {"estimators": {"yours": estimator}}).rows[0].cell
     except config.ConfigError as error:

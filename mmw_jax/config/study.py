@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +68,9 @@ class Study:
     @property
     def shared_axes(self) -> list[Axis]:
         return [axis for axis in self.axes if axis.estimator is None]
+
+    def with_trials(self, trials: Mapping[Row, int]) -> "Study":
+        return replace(self, rows=[replace(row, trial_counts=trials[row]) for row in self.rows])
 
 
 def load(source: Source, set: overrides.Overrides = None) -> Study:

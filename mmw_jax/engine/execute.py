@@ -143,11 +143,15 @@ def notes(plan: Plan) -> list[str]:
     return list(dict.fromkeys(filter(None, (part.describe() for part in parts))))
 
 
-def _provenance(plan: Plan) -> dict[str, Any]:
-    versions = {"python": platform.python_version()}
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
     for package in ("mmw-jax", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
+            found[package] = importlib.metadata.version(package)
+    return found
+
+
+def _provenance(plan: Plan) -> dict[str, Any]:
     cells = [(task.fingerprint or time.time_ns(), task.trials) for task in plan.tasks]
     identity = plan.study.resolved + repr(sorted(map(str, cells)))
     return {
@@ -156,7 +160,7 @@ def _provenance(plan: Plan) -> dict[str, Any]:
         "notes": "\n".join(notes(plan)),
         "backend": plan.devices.backend,
         "devices": str(plan.devices),
-        "versions": json.dumps(versions),
+        "versions": json.dumps(versions()),
         "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "experiment_id": hashlib.sha256(identity.encode()).hexdigest()[:32],
     }

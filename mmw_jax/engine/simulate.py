@@ -80,6 +80,18 @@ class Simulation:
                 self.leaves, trials, state, *self._stops([0])
             ).compile()
 
+    def warm_up(self, chunk: int) -> None:
+        """Compiles all that a chunk of this size calls, so that a timing leaves it out."""
+        self.compiled(chunk)
+        with numerics(self.precision):
+            trials = self.devices.put(np.zeros(chunk, np.int32), by_trial=True)
+            if self.adaptive:
+                state = self.program.start(self.leaves, trials)
+                state, _ = self.program.advance(self.leaves, trials, state, *self._stops([0]))
+                if self.cells[0].data_streams:
+                    state = self.program.finish(self.leaves, trials, state)
+                jax.block_until_ready(state)
+
     def memory(self, chunk: int) -> int:
         """The bytes that the main program takes on each device."""
         use = self.compiled(chunk).memory_analysis()
