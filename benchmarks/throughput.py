@@ -100,7 +100,7 @@ def measure(everything: bool, only: list[str] | None) -> dict[str, Any]:
     if "numba_kernel" in names and not importlib.util.find_spec("numba"):
         print("Numba is not installed, so its kernel is left out.", file=sys.stderr)
         names.remove("numba_kernel")
-    record = machine.describe(chosen) | {"rows": []}
+    record: dict[str, Any] = machine.describe(chosen) | {"rows": []}
     trials = 16 * chosen.count if chosen.backend == "cpu" else 4096
     for case, workload in cases(everything, trials).items():
         entrants = ["engine", *(name for name in names if name in BUDGETS or case == "headline")]

@@ -85,12 +85,15 @@ class IdentitySensing(Sensing):
 
     link: Link
 
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
     @property
-    def combiner(self) -> Complex[Array, "rx rx"]:  # type: ignore[override]
+    def combiner(self) -> Complex[Array, "rx rx"]:  # type: ignore[misc, override]
         return jnp.asarray(self.link.dictionary.atoms(self.link.rx), complex)
 
     @property
-    def precoder(self) -> Complex[Array, "tx tx"]:  # type: ignore[override]
+    def precoder(self) -> Complex[Array, "tx tx"]:  # type: ignore[misc, override]
         return jnp.asarray(self.link.dictionary.atoms(self.link.tx), complex)
 
     @property

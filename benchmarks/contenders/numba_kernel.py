@@ -56,7 +56,7 @@ def threefry_words(context: Any, k0: Any, k1: Any, counter: Any) -> Any:
 @kernel
 def threefry(k0: Any, k1: Any, first: Any, second: Any) -> None:
     for i in range(len(first)):
-        first[i], second[i] = threefry_words(k0, k1, u4(i))
+        first[i], second[i] = threefry_words(k0, k1, u4(i))  # type: ignore[call-arg]
 
 
 @kernel

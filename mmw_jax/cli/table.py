@@ -42,9 +42,7 @@ def print_summary(results: xr.Dataset) -> None:
     # Wider than any table, since a number that is cut short to fit would mislead.
     Console(width=1000).print(table)
     if rows.heavy_tailed.any():
-        print(
-            "heavy tail: rare trials dominate the mean, so its interval is too narrow; see the median."
-        )
+        print("heavy tail: rare trials rule the mean, whose interval is too narrow; see the median")
 
 
 def _cell(value: Any, layout: str) -> str:

@@ -69,7 +69,7 @@ def _compute(
 ) -> None:
     """Adds the missing trials to each task's parts."""
     # The store is read again here, as files may have come or gone since the plan was made.
-    have = [own[0].trial if own else [] for own in parts]
+    have = [own[0].trial if own else np.zeros(0) for own in parts]
     missing = np.flatnonzero(
         ~np.all([np.isin(np.arange(batch[0].trials), t) for t in have], axis=0)
     )

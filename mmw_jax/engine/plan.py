@@ -80,7 +80,8 @@ def make(study: Study, devices: Devices, store: Store | None = None, fresh: bool
     _check_traces(study, precisions, problems)
     problems.check()
 
-    fingerprints, tasks = Fingerprints(), {}
+    fingerprints = Fingerprints()
+    tasks: dict[Any, Task] = {}
     for row, precision in zip(study.rows, precisions, strict=True):
         task = Task(
             row.cell, row.trials(devices.backend), precision, fingerprints.of(row.cell, precision)

@@ -30,9 +30,9 @@ def float64_reason(cell: Cell) -> str | None:
     step = estimator.step_size
     if isinstance(estimator, AdaptiveFilter):
         weight = estimator.weight
-        if isinstance(weight, RffMcc) and weight.features != "exact":
-            if weight.kernel_scale * peak > LARGEST_PHASE:
-                return "float32 cannot hold the phases of features at this kernel_scale"
+        sampled = isinstance(weight, RffMcc) and weight.features != "exact"
+        if sampled and weight.kernel_scale * peak > LARGEST_PHASE:  # type: ignore[attr-defined]
+            return "float32 cannot hold the phases of features at this kernel_scale"
         step = float(estimator.schedule.build(step)(cell.iterations))
         if moments := weight.moments(np.sqrt([variance])):
             step *= min(1.0, max(float(moments[0][0]), 1e-3))

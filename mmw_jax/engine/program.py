@@ -15,7 +15,7 @@ from mmw_jax.engine.devices import TRIAL_AXIS, Devices, numerics
 from mmw_jax.engine.trial import Model
 
 # Each CPU device has a core to itself, so a kernel split among threads only contends. And JAX
-# before 0.11 drops optimization barriers ahead of fusion, unless their expander is left out.
+# 0.7 and 0.10 drop optimization barriers ahead of fusion, unless their expander is left out.
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",

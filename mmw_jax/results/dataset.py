@@ -99,9 +99,8 @@ def compare(results: xr.Dataset, reference: str) -> xr.Dataset:
     All estimators see the same channels and noise, so this is tighter than two intervals suggest.
     """
     if reference not in results.estimator.values:
-        raise InputError(
-            f"No estimator is named '{reference}'. There are: {', '.join(results.estimator.values)}."
-        )
+        names = ", ".join(results.estimator.values)
+        raise InputError(f"No estimator is named '{reference}'. There are: {names}.")
 
     def paired(values: np.ndarray, base: np.ndarray, period: float) -> tuple[Any, ...]:
         trial = np.flatnonzero(~np.isnan(values) & ~np.isnan(base))
@@ -120,5 +119,5 @@ def compare(results: xr.Dataset, reference: str) -> xr.Dataset:
         output_core_dims=[[], [], []],
         vectorize=True,
     )
-    names = ("difference_db", "difference_low_db", "difference_high_db")
-    return xr.Dataset(dict(zip(names, columns, strict=True)))
+    titles = ("difference_db", "difference_low_db", "difference_high_db")
+    return xr.Dataset(dict(zip(titles, columns, strict=True)))
