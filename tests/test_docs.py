@@ -1,8 +1,11 @@
 """Runs each page's examples in order, in an empty folder, with trials and iterations cut down.
 
-A `yaml` block is a whole config and is run; a `python` block is executed. Either is also saved if
-its first line is `# name.yaml` or `# name.py`. Every `mmw-jax` line of an `sh` block is parsed,
-and is run too unless it needs other hardware, many minutes, or a file that the page does not make.
+A `yaml` block is a config and is run, and a `python` block is executed. Either is also saved if its
+first line is `# name.yaml` or `# name.py`. Each `mmw-jax` line of an `sh` or `console` block is run,
+unless it needs other hardware or writes outside the folder; then its options and config are checked.
+
+A comment on the line above a block shrinks it further, as in `<!-- test: --set array=4 -->`, or
+asks for the check alone: `<!-- test: check -->`.
 """
 
 import dataclasses
@@ -12,6 +15,7 @@ import shlex
 import sys
 import types
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 import typer
@@ -24,21 +28,36 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TRIALS, ITERATIONS = 2, 20
 
-BLOCK = re.compile(r"^( *)```(\w+)\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
-COMMAND = re.compile(r"^[^#\n]*?(?:mmw-jax (?=[a-z])|(scripts/sweep\.py) )(.*)$", re.MULTILINE)
+BLOCK = re.compile(r"^(?: *<!-- test: ([^\n]*?) -->\n+)?( *)```(\w*)\n(.*?)^\2```", re.S | re.M)
+COMMAND = re.compile(r"^[^#\n]*?(?:mmw-jax (?=[a-z])|(scripts/sweep\.py) )(.*)$", re.M)
+REPOSITORY_FILE = re.compile(r"(?<![\w/.])(?:benchmarks|configs|scripts|tests)/[\w./-]*\w")
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+class Block(NamedTuple):
+    language: str
+    code: str
+    directive: list[str]
+    later: str
 
 
 def blocks(page):
-    for indent, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
-        yield language, re.sub(rf"(?m)^{indent}", "", code)
+    text = page.read_text(encoding="utf-8")
+    for match in BLOCK.finditer(text):
+        directive, indent, language, code = match.groups("")
+        code = re.sub(rf"(?m)^{indent}", "", code)
+        if language == "console":
+            language, code = "sh", "\n".join(re.findall(r"(?m)^\$ ((?:.*\\\n)*.*)", code))
+        later = "".join(found[4] for found in BLOCK.finditer(text, match.end()))
+        yield Block(language, code, shlex.split(directive), later)
 
 
 def commands(code):
     for shim, rest in COMMAND.findall(code.replace("\\\n", " ")):
         words = shlex.split(re.split(r" (?:&|\||>)", rest)[0], comments=True)
-        yield [
-            str(ROOT / w) if w.startswith("configs/") else w for w in ["sweep"] * bool(shim) + words
-        ]
+        words = [str(ROOT / word) if word.startswith("configs/") else word for word in words]
+        yield ["sweep"] * bool(shim) + words
 
 
 def parse(arguments):
@@ -46,27 +65,26 @@ def parse(arguments):
     app = typer.Typer(add_completion=False)
     app.command()(importlib.import_module(f"mmw_jax.cli.{arguments[0]}").command)
     # A shell variable stands for a number or a name; 1 is both.
-    literal = ["1" if "$" in word else word for word in arguments[1:] if word != "--help"]
+    literal = [re.sub(r"\$(\w+|\{.*?\}|\(.*?\))", "1", word) for word in arguments[1:]]
     return typer.main.get_command(app).make_context("mmw-jax", literal).params
 
 
-def can_run(arguments):
-    if "--help" in arguments:
-        return True
-    options = parse(arguments)
-    needed = options.get("results") or options.get("capture") or options.get("config") or "."
-    bundled = (ROOT / f"configs/{needed}.yaml").exists()
-    if not (bundled or Path(needed).exists()):
-        return False
-    elsewhere = (
-        options.get("distributed") or options.get("coordinator") or "$" in "".join(arguments)
-    )
-    if elsewhere or options.get("backend") not in (None, "cpu") or arguments[0] == "reproduce":
-        return False
-    if arguments[0] == "tune" or options.get("dry_run"):
-        config.load(options["config"], options["overrides"])
-        return False
-    return not Path(options.get("out") or "").expanduser().is_absolute()
+def run_command(arguments, directive):
+    if "--help" not in arguments:
+        options = parse(arguments)
+        if options.get("config"):
+            config.load(options["config"], options["overrides"])
+        if (
+            directive == ["check"]
+            or options.get("distributed")
+            or options.get("coordinator")
+            or options.get("backend") not in (None, "cpu")
+            or "$" in "".join(arguments)
+            or Path(options.get("out") or "").expanduser().is_absolute()
+        ):
+            return
+    with pytest.raises(SystemExit, match=r"^0$"):
+        cli.main([*arguments, *directive])
 
 
 def shrunk(row):
@@ -93,25 +111,51 @@ def small(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page
 def test_the_examples_run(page, small):
-    for language, code in blocks(page):
+    for language, code, directive, later in blocks(page):
         name = re.match(r"# ([\w-]+\.(?:py|yaml))\b", code)
         if name:
             Path(name[1]).write_text(code, encoding="utf-8")
         if language == "yaml":
             Path("example.yaml").write_text(code, encoding="utf-8")
-            assert mmw_jax.run("example.yaml", quiet=True).mse_db.notnull().any()
+            config.load("example.yaml")
+            if directive != ["check"] and not (name and name[1] in later):
+                results = mmw_jax.run("example.yaml", set=directive[1::2], quiet=True)
+                assert results.mse_db.notnull().any()
         elif language == "python":
-            exec(compile(code, page.name, "exec"), vars(sys.modules["page"]))
+            program = compile(code, page.name, "exec")
+            if directive != ["check"]:
+                exec(program, vars(sys.modules["page"]))
         elif language == "sh":
-            for arguments in filter(can_run, commands(code)):
-                with pytest.raises(SystemExit, match=r"^0$"):
-                    cli.main(arguments)
+            for arguments in commands(code):
+                run_command(arguments, directive)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page
+def test_the_files_that_commands_name_exist(page):
+    code = "".join(block.code for block in blocks(page) if block.language == "sh")
+    files = REPOSITORY_FILE.findall(code)
+    files += [f"benchmarks/{name}.py" for name in re.findall(r"-m benchmarks\.(\w+)", code)]
+    assert [file for file in files if not (ROOT / file).exists()] == []
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
 def test_links_lead_somewhere(page):
-    text = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", text)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def leads(link):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert [
+        link for link in re.findall(r"\]\((?!\w+:)([^)\s]+)", prose(page)) if not leads(link)
+    ] == []
