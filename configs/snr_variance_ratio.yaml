@@ -1,6 +1,7 @@
 # The paper's figures 8 and 9: the floor against SNR, for three strengths of the impulses.
+# The widths of mcc are from: mmw-jax tune --config snr_variance_ratio --key estimators.mcc.kernel_gamma --trials 2
 seed: 0
-trials: {cpu: 6, gpu: 96, tpu: 96}   # a floor averages over all coefficients, so few will do
+trials: {cpu: 4, gpu: 96, tpu: 96}   # a floor averages over all coefficients, so few will do
 iterations: 12000
 rf_chains: 8
 step_size: 3e-3
@@ -14,7 +15,7 @@ estimators:
   ls: {type: ls}
 sweep:
   link:
-    32x32: {array: [8, 4], estimators.mcc.kernel_gamma: 2e-4}
-    64x64: {array: [8, 8], estimators.mcc.kernel_gamma: 2e-4}
+    32x32: {array: [8, 4], estimators.mcc.kernel_gamma: 1.09e-3}
+    64x64: {array: [8, 8], estimators.mcc.kernel_gamma: 2.75e-4}
   noise.variance_ratio: [10, 50, 100]
   snr_db: [0, 5, 10, 15, 20, 25, 30]

@@ -18,11 +18,12 @@ class Recipe(NamedTuple):
 
 _SMALL, _LARGE = ("link=32x32",), ("link=64x64",)
 _LS = "estimators.ls={type: ls}"
+_SMALL_WIDTH = "estimators.mcc.kernel_gamma=1.09e-3"  # See the head of scenario2.yaml.
 
 FIGURES = {
     1: Recipe("Scenario 1", "scenario1", _SMALL, drawing.learning),
     2: Recipe("Scenario 1", "scenario1", _LARGE, drawing.learning),
-    3: Recipe("Scenario 2", "scenario2", ("array=[8,4]", _LS), drawing.learning),
+    3: Recipe("Scenario 2", "scenario2", ("array=[8,4]", _SMALL_WIDTH, _LS), drawing.learning),
     4: Recipe("Scenario 2", "scenario2", ("array=[8,8]", _LS), drawing.learning),
     5: Recipe("Scenario 3", "scenario3", ("scatterers=four",), drawing.learning),
     6: Recipe("Scenario 3", "scenario3", ("scatterers=five",), drawing.learning),
