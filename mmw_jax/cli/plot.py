@@ -10,10 +10,13 @@ import xarray as xr
 
 from mmw_jax import plots
 from mmw_jax.plots import names
+from mmw_jax.plots.figure import known
 from mmw_jax.results import axes, load
 from mmw_jax.settings import InputError
 
 _SUFFIXES = (".png", ".pdf", ".svg")
+_OTHER_IMAGES = (".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".ps", ".pgf", ".gif", ".webp")
+_KINDS = ".png, .pdf or .svg"
 
 
 def command(
@@ -34,14 +37,14 @@ def command(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="PATH", help="A folder, or a .png, .pdf or .svg file. Default: RESULTS/plots."
-        ),
+        typer.Option(metavar="PATH", help=f"A folder, or a {_KINDS} file. Default: RESULTS/plots."),
     ] = None,
 ) -> None:
     """Draw stored results: the figure that you describe, or else all those that suit the sweep."""
     data, results = _select(load(results), where or []), results.expanduser()
     out = (out or (results if results.is_dir() else results.parent) / "plots").expanduser()
+    if out.suffix.lower() in _OTHER_IMAGES and not out.is_dir():
+        raise InputError(f"--out takes a folder, or a {_KINDS} file.")
     single = out.suffix.lower() in _SUFFIXES
     if not (x or y or lines or panels or single):
         paths = plots.save_figures(data, out)
@@ -64,8 +67,9 @@ def _select(results: xr.Dataset, conditions: list[str]) -> xr.Dataset:
     keys, kept = ["estimator", *axes(results)], {}
     for condition in conditions:
         key, equals, text = (part.strip() for part in condition.partition("="))
-        if not equals or key not in keys:
+        if not equals:
             raise InputError(f"--where takes KEY=VALUE, with one of the keys {', '.join(keys)}.")
+        key = known(key, keys, "The key of --where")
         coordinate = results["label" if key == "estimator" else key]
         values = coordinate.values
         if values.dtype.kind in "if":
@@ -73,7 +77,8 @@ def _select(results: xr.Dataset, conditions: list[str]) -> xr.Dataset:
         else:
             match = np.array([value.replace(" ", "") == text.replace(" ", "") for value in values])
         if not match.any():
-            present = "; ".join(map(str, pd.Series(values).dropna().unique()))
+            distinct = pd.Series(values).dropna().unique()
+            present = "; ".join(v if isinstance(v, str) else f"{v:.10g}" for v in distinct)
             raise InputError(f"No row has {key} = {text}. There are: {present}.")
         # An estimator that lacks the setting is not what the condition is about.
         match |= pd.isna(values) | (values.astype(str) == "")

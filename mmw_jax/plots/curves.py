@@ -39,7 +39,7 @@ def _curve(
     every = max(1, len(x) // 5)
     panel.plot(x, y, markevery=(int(phase * every), every), **look)
     low, high = row.curve_low_db[kept], row.curve_high_db[kept]
-    panel.fill_between(x, low, high, where=~heavy, color=look["color"], alpha=0.2, linewidth=0)
+    panel.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
     median = np.where(heavy, row.curve_median_db[kept], np.nan)
     key.guide(panel, "median (heavy tail)", x, median, color=look["color"])
     key.guide(panel, "theory", x, row.curve_theory_db[kept])

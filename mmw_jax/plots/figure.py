@@ -54,11 +54,11 @@ def plot(
         panels: The keys whose values get a panel each. Default: all other keys.
     """
     rows, keys = table.table(results), table.keys(results)
-    y = _known(y, list(names.QUANTITIES), "y")
+    y = known(y, list(names.QUANTITIES), "y")
     if x is None:
         swept = [*table.varying(rows, keys[1:]), "estimator"]
         x = "iteration" if y == "mse_db" and rows.has_curve.any() else swept[0]
-    x = _known(x, ["iteration", *keys, *names.QUANTITIES], "x")
+    x = known(x, ["iteration", *keys, *names.QUANTITIES], "x")
     rows = _drawable(rows, x, y)
     layout = arrange(
         rows, keys, x, y, _all_known(lines, keys, "lines"), _all_known(panels, keys, "panels")
@@ -67,7 +67,7 @@ def plot(
     return draw(rows, layout)
 
 
-def _known(name: str, choices: list[str], role: str) -> str:
+def known(name: str, choices: list[str], role: str) -> str:
     """The choice that is named, in full or by its last part."""
     matches = [c for c in choices if c == name] or [c for c in choices if c.endswith(f".{name}")]
     if len(matches) != 1:
@@ -81,7 +81,7 @@ def _known(name: str, choices: list[str], role: str) -> str:
 
 def _all_known(given: Keys, choices: list[str], role: str) -> list[str] | None:
     listed = [given] if isinstance(given, str) else given
-    return None if listed is None else [_known(name, choices, role) for name in listed]
+    return None if listed is None else [known(name, choices, role) for name in listed]
 
 
 def _drawable(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
@@ -195,5 +195,6 @@ def note(rows: pd.DataFrame, x: str, y: str) -> str:
     heavy = any(
         (c == 1).any() for c in (rows.curve_heavy_tailed if curved else [rows.heavy_tailed])
     )
-    but = ", left out where rare trials dominate the mean" if heavy else ""
+    caveat = "too narrow beside a median: there," if curved else "left out where"
+    but = f", {caveat} rare trials dominate the mean" if heavy else ""
     return f"{conventions[0]} {trials}; 95% {'bands' if curved else 'intervals'}{but}."

@@ -171,7 +171,7 @@ def _mcc_is_sensitive(rows: pd.DataFrame) -> Finding | None:
     ours = rows[rows.estimator == "mcc"]
     if not ours.steady.any() or ours.kernel_gamma.nunique() < 2:
         return None
-    good = ours[ours.steady & (ours.mse_db <= ours.mse_db.min() + CLOSE_DB)]
+    good = ours[ours.steady & (ours.mse_db <= ours.mse_db[ours.steady].min() + CLOSE_DB)]
     measured = (
         f"From zero, mcc is within {CLOSE_DB:g} dB of its best for γ = "
         f"{extent(good.kernel_gamma, 'g')}. Over γ = {extent(ours.kernel_gamma, 'g')} it ends at "
