@@ -1,5 +1,6 @@
 """The paper's channel: a few paths (Eq. 1), with optional antenna correlation (Eq. 7–9)."""
 
+import functools
 from typing import Annotated, Any, final
 
 import jax
@@ -67,11 +68,14 @@ def correlated(channel: Channel, link: Link, correlation: float) -> Channel:
     return _Correlated(channel, *(_toeplitz_root(size, correlation) for size in link.shape))
 
 
+@functools.lru_cache(maxsize=32)
 def _toeplitz_root(size: int, correlation: float) -> np.ndarray:
     index = np.arange(size)
     values, vectors = np.linalg.eigh(correlation ** np.abs(index[:, None] - index).astype(float))
     values[values < size * np.finfo(float).eps * values[-1]] = 0
-    return (vectors * np.sqrt(values)) @ vectors.T
+    root = (vectors * np.sqrt(values)) @ vectors.T
+    root.flags.writeable = False
+    return root
 
 
 class _Correlated(Channel):

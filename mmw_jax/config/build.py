@@ -3,11 +3,13 @@
 import dataclasses
 import math
 import re
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
+import jax
 
-from mmw_jax.arrays import Dictionary, Geometry, Link
+from mmw_jax.arrays import Geometry, Link
 from mmw_jax.config import catalog, values
 from mmw_jax.config.problems import Problems, Section, origin_of
 from mmw_jax.config.tree import Keys
@@ -26,38 +28,42 @@ class Builder:
     def __init__(self, problems: Problems) -> None:
         self.problems = problems
         self._prepared: dict[Any, Any] = {}
+        self._refused: set[str] = set()
+        """The point's keys that have a problem, so that no check rests on their stand-ins."""
 
     def point(self, tree: Section) -> tuple[Experiment, Scenario | None]:
         """The point's settings, with defaults in place of bad ones, and its scenario."""
-        before = self.problems.count
-        given = {k: v for k, v in self._arguments(tree, ()).items() if v is not None}
+        arguments = self._arguments(tree, ())
+        self._refused = set(tree) - set(arguments)
+        given = {name: value for name, value in arguments.items() if value is not None}
         experiment = Experiment(**given)
         link = self._link(experiment, tree)
-        if link is None:
-            return experiment, None
-        parts = {
-            name: self._prepare(
-                getattr(experiment, name), link, experiment.seed, tree[name], (name,)
-            )
+        parts: dict[str, Any] = {
+            name: self._prepare(given[name], link, experiment.seed, tree[name], (name,))
             for name in ("channel", "training", "noise")
+            if link is not None and name in given
         }
-        if any(part is None for part in parts.values()):
+        parts = {name: part for name, part in parts.items() if part is not None}
+        self._check_together(experiment, link, parts, tree)
+        if link is None or len(parts) < 3:
             return experiment, None
-        scenario = Scenario(
+        return experiment, Scenario(
             link,
             **parts,
             snr_db=experiment.snr_db,
             snr_reference=experiment.snr_reference,
             observations=experiment.observations,
         )
-        self._check_scenario(experiment, scenario, tree)
-        return experiment, scenario if self.problems.count == before else None
 
     def cell(
         self, experiment: Experiment, scenario: Scenario | None, section: Section, label: str
     ) -> Cell | None:
         at = ("estimators", label)
         estimator = self._part(section, at)
+        blocks = estimator.blocks if isinstance(estimator, BatchEstimator) else None
+        if (blocks or 0) > experiment.iterations and "iterations" not in self._refused:
+            message = f"must be at most the {experiment.iterations} iterations, not {blocks}."
+            self.report(section, at, SettingError("blocks", message))
         if estimator is None or scenario is None:
             return None
         if isinstance(estimator, Weight):
@@ -71,14 +77,6 @@ class Builder:
             estimator = self._prepare(estimator, scenario.link, experiment.seed, section, at)
         if not isinstance(estimator, Estimator):
             return None
-        if (
-            isinstance(estimator, BatchEstimator)
-            and (estimator.blocks or 0) > experiment.iterations
-        ):
-            message = (
-                f"must be at most the {experiment.iterations} iterations, not {estimator.blocks}."
-            )
-            self.report(section, at, SettingError("blocks", message))
         return Cell(
             scenario,
             estimator,
@@ -92,7 +90,8 @@ class Builder:
         key, message = (
             (error.key, error.message) if isinstance(error, SettingError) else ("", str(error))
         )
-        self.problems.add(".".join(filter(None, (*at, key))), origin_of(section, key), message)
+        sentence = message if message.endswith((".", "?")) else f"{message}."
+        self.problems.add(".".join(filter(None, (*at, key))), origin_of(section, key), sentence)
 
     def _arguments(self, section: Section, at: Keys) -> dict[str, Any]:
         arguments = {}
@@ -116,6 +115,9 @@ class Builder:
 
     def _part(self, section: Section, at: Keys) -> Any:
         cls, before = section["type"], self.problems.count
+        if section.listed:
+            message = "takes one value here; several make an axis of their own."
+            self.problems.add(".".join((*at, *section.listed[0])), section.listed[2], message)
         if cls is None:
             return section.get("ready")
         arguments = self._arguments(section, at)
@@ -126,28 +128,29 @@ class Builder:
             return (
                 AdaptiveFilter(cls(**own), **arguments) if issubclass(cls, Weight) else cls(**own)
             )
+        except dataclasses.FrozenInstanceError:
+            advice = "Declare settings as fields, as in 'width: float = 1', and drop __init__."
+            message = f"{cls.__name__} sets an attribute that is no field. {advice}"
+            self.report(section, at, InputError(message))
+            return None
         except (ValueError, TypeError) as error:
             self.report(section, at, error)
             return None
 
     def _prepare(self, part: Any, link: Link, seed: int, section: Section, at: Keys) -> Any:
         """The prepared part. Equal parts share one, so that a file's data is held once."""
-        fields = [repr(getattr(part, field.name)) for field in dataclasses.fields(part)]
-        has_data = any(map(eqx.is_array, eqx.tree_flatten_one_level(part)[0]))
-        key = (
-            type(part),
-            id(part) if has_data or at[0] == "estimators" else None,
-            *fields,
-            link,
-            seed,
-        )
+        fields = [getattr(part, field.name) for field in dataclasses.fields(part)]
+        leaves = jax.tree.leaves(fields, is_leaf=lambda value: isinstance(value, eqx.Module))
+        plain = all(isinstance(leaf, int | float | str | Path) for leaf in leaves)
+        # Other values, such as arrays, cannot be compared by their text.
+        key = (type(part), repr(fields) if plain else id(part), link, seed)
         if key not in self._prepared:
             try:
                 self._prepared[key] = part, part.prepare(link, seed)
-            except InputError as error:
+            except (InputError, OSError) as error:
                 self._prepared[key] = part, error
         prepared = self._prepared[key][1]
-        if isinstance(prepared, InputError):
+        if isinstance(prepared, Exception):
             self.report(section, at, prepared)
             return None
         return prepared
@@ -155,7 +158,10 @@ class Builder:
     def _link(self, experiment: Experiment, tree: Section) -> Link | None:
         ends = []
         for key in ("rx_array", "tx_array"):
-            key = "array" if getattr(experiment, key) is None else key
+            if key not in self._refused and getattr(experiment, key) is None:
+                key = "array"
+            if key in self._refused:
+                continue
             given = getattr(experiment, key)
             shape = given if isinstance(given, tuple) else (given, 1)
             if min(shape) < 1 or math.prod(shape) > MAX_ANTENNAS:
@@ -166,28 +172,33 @@ class Builder:
         if len(ends) < 2:
             return None
         fewest = min(end.size for end in ends)
-        dictionary: Dictionary = experiment.dictionary
-        link = Link(*ends, experiment.rf_chains or min(8, fewest), dictionary)  # type: ignore[call-arg,arg-type]
-        if link.rf_chains > fewest:
-            message = f"must be at most the smaller end's {fewest} antennas, not {link.rf_chains}."
+        chains = experiment.rf_chains or min(8, fewest)
+        if chains > fewest:
+            message = f"must be at most the smaller end's {fewest} antennas, not {chains}."
             self.report(tree, (), SettingError("rf_chains", message))
-        if math.prod(link.beamspace_shape) > MAX_COEFFICIENTS:
-            message = f"gives {math.prod(link.beamspace_shape):,} coefficients; the limit is {MAX_COEFFICIENTS:,}."
+            self._refused.add("rf_chains")
+        link = Link(ends[0], ends[1], min(chains, fewest), experiment.dictionary)
+        if (count := math.prod(link.beamspace_shape)) > MAX_COEFFICIENTS:
+            message = f"gives {count:,} coefficients; the limit is {MAX_COEFFICIENTS:,}."
             self.report(tree["dictionary"], ("dictionary",), SettingError("oversampling", message))
             return None
         return link
 
-    def _check_scenario(self, experiment: Experiment, scenario: Scenario, tree: Section) -> None:
-        if scenario.snr_reference == "total" and scenario.noise.total_variance() is None:
+    def _check_together(
+        self, experiment: Experiment, link: Link | None, parts: dict[str, Any], tree: Section
+    ) -> None:
+        """Settings that contradict each other. `parts` holds those that could be prepared."""
+        no_variance = "noise" in parts and parts["noise"].total_variance() is None
+        if experiment.snr_reference == "total" and no_variance:
             message = "cannot be total for a noise with no known, finite variance. Use background."
             self.report(tree, (), SettingError("snr_reference", message))
-        if scenario.observations == "fixed" and (
-            scenario.channel.moves or scenario.training.redrawn
-        ):
+        moves = "channel" in parts and parts["channel"].moves
+        if experiment.observations == "fixed" and (moves or experiment.training.redrawn):
             message = "cannot be fixed with redrawn beams or a moving channel. Use fresh."
             self.report(tree, (), SettingError("observations", message))
-        if (experiment.data_streams or 0) > scenario.link.rf_chains:
-            message = f"must be at most the {scenario.link.rf_chains} RF chains."
+        streams = experiment.data_streams or 0
+        if link is not None and streams > link.rf_chains and "rf_chains" not in self._refused:
+            message = f"must be at most the {link.rf_chains} RF chains, not {streams}."
             self.report(tree, (), SettingError("data_streams", message))
 
 
@@ -200,9 +211,9 @@ def _refuse_product(value: Any) -> None:
         match := re.fullmatch(r"\s*(\d{1,9})\s*[xX×*]\s*(\d{1,9})\s*", value)
     ):
         first, second = map(int, match.groups())
+        planar = f"For a planar array of {first * second} elements at each end"
         raise InputError(
             f"'{value}' has two readings. For a link of {first} receive and {second} transmit "
             f"antennas, write rx_array: {first} and tx_array: {second} (linear; the paper's 32 is "
-            f"array: [8, 4], and its 64 is [8, 8]). For a planar array of {first * second} "
-            f"elements at each end, write array: [{first}, {second}]."
+            f"array: [8, 4], and its 64 is [8, 8]). {planar}, write array: [{first}, {second}]."
         )

@@ -9,7 +9,7 @@ import re
 import typing
 from typing import Any, NamedTuple
 
-from mmw_jax.arrays import Dictionary, Part
+from mmw_jax.arrays import Dictionary
 from mmw_jax.channels import Channel
 from mmw_jax.estimators import AdaptiveFilter, Estimator, Schedule, Weight
 from mmw_jax.noise import Noise
@@ -88,7 +88,7 @@ def settings(cls: type) -> dict[str, Setting]:
     return own | {name: setting for name, setting in shared if name not in (*own, "weight")}
 
 
-def has_plain_constructor(part: Part) -> bool:
+def has_plain_constructor(part: Any) -> bool:
     """Whether the part can be made again from its fields."""
     return set(inspect.signature(type(part).__init__).parameters) - {"self"} == set(
         own_settings(type(part))

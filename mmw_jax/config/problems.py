@@ -1,6 +1,7 @@
 """Where each setting came from, and the list of everything that is wrong with a config."""
 
 import difflib
+import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 from mmw_jax.settings import InputError
 
 MOST_SHOWN = 25
+MOST_FOUND = 100
+"""Checking stops here, as what has so many problems is probably no config."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,10 @@ class Section(dict[str, Any]):
         super().__init__()
         self.origin = origin
         self.origins: dict[str, Origin] = {}
+        self.kind: type = object
+        """The base class, if the section is a part."""
+        self.listed: tuple[tuple[str, ...], list[Any], Origin] | None = None
+        """A list that stood for the part or its type: the keys within it, values and origin."""
 
     def put(self, key: str, value: Any, origin: Origin) -> None:
         self[key] = value
@@ -36,6 +43,7 @@ class Section(dict[str, Any]):
         other = Section(self.origin)
         other.update(self)
         other.origins.update(self.origins)
+        other.kind, other.listed = self.kind, self.listed
         return other
 
 
@@ -53,14 +61,16 @@ class ConfigError(InputError):
 class Problems:
     """Collects faults, so that the user sees them all at once."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, most: float = MOST_FOUND) -> None:
+        self.source, self.most = source, most
         self.count = 0
         self._found: dict[str, int] = {}
 
     def add(self, key: str, origin: Origin, message: str) -> None:
         self.count += 1
         self._found[": ".join(filter(None, (origin.place, key, message)))] = origin.line
+        if len(self._found) >= self.most:
+            raise self.error()
 
     def error(self) -> ConfigError:
         texts = sorted(self._found, key=self._found.__getitem__)
@@ -68,7 +78,8 @@ class Problems:
         if len(texts) > MOST_SHOWN:
             lines.append(f"  and {len(texts) - MOST_SHOWN} more")
         count = "1 problem" if len(texts) == 1 else f"{len(texts)} problems"
-        return ConfigError("\n".join([f"{self.source} has {count}:", *lines]))
+        least = "at least " * (len(texts) >= self.most)
+        return ConfigError("\n".join([f"{self.source} has {least}{count}:", *lines]))
 
     def check(self) -> None:
         if self._found:
@@ -80,10 +91,33 @@ def plain(name: Any) -> str:
     return str(name).strip().lower().replace("-", "_").replace(" ", "_")
 
 
+def shown(value: Any) -> str:
+    """A value, short enough for a message."""
+    if value is None or isinstance(value, bool):
+        return {None: "empty", True: "true", False: "false"}[value]
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 60
+    return " ".join(short.repr(dict(value) if isinstance(value, Section) else value).split())
+
+
+def nearest(name: Any, allowed: Iterable[str]) -> str:
+    """A question that offers the nearest allowed name, or nothing if none is near."""
+    typed, names = plain(name)[:100], {plain(other): other for other in allowed}
+    found = (
+        difflib.get_close_matches(typed, names, n=1, cutoff=0.7)
+        or sorted((other for other in names if len(typed) > 2 and typed in other), key=len)
+        or difflib.get_close_matches(typed, names, n=1, cutoff=0.5)
+    )
+    return f"Did you mean '{names[found[0]]}'? " if found else ""
+
+
 def suggest(name: Any, allowed: Iterable[str]) -> str:
-    """The nearest allowed name, and all of them."""
+    """The nearest allowed name, and all of them.
+
+    >>> suggest("Cosin", ["cosine", "angle"])
+    "Did you mean 'cosine'? Allowed: cosine, angle."
+    """
     names = list(allowed)
     if not names:
-        return "It takes none."
-    nearest = difflib.get_close_matches(plain(name)[:100], names, n=1, cutoff=0)[0]
-    return f"Did you mean '{nearest}'? Allowed: {', '.join(names)}."
+        return "That type has no settings."
+    return f"{nearest(name, names)}Allowed: {', '.join(names[:50])}{', …' * (len(names) > 50)}."

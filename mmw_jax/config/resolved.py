@@ -9,9 +9,9 @@ import numpy as np
 
 from mmw_jax.arrays import Dictionary, Part
 from mmw_jax.config import catalog, plugins, text, values
-from mmw_jax.config.axes import Axis, Change
+from mmw_jax.config.axes import Axis, Change, precedence
 from mmw_jax.config.problems import Origin, Section, origin_of
-from mmw_jax.config.tree import Keys, Reader
+from mmw_jax.config.tree import Keys, Reader, section_at
 from mmw_jax.experiment import Experiment
 from mmw_jax.settings import InputError
 
@@ -21,41 +21,38 @@ def render(reader: Reader, tree: Section, sweep: list[Axis]) -> str:
     document = _section(tree, (), retyped)
     document["sweep"] = {}
     for axis in sweep:
-        cases = [_case(reader, tree, changes) for changes in axis.changes]
+        cases = [_case(reader.scratch(), tree, changes) for changes in axis.changes]
         key = ".".join(axis.keys) or axis.name
-        found = [case[key] for case in cases] if axis.keys else cases
-        document["sweep"][key] = (
-            dict(zip(axis.labels, found, strict=True)) if axis.labelled else found
-        )
+        found = [_value(key, case) for case in cases] if axis.keys else cases
+        # A part is written out in full, which would give it another label.
+        labelled = axis.labelled or all(isinstance(value, Mapping) for value in found)
+        document["sweep"][key] = dict(zip(axis.labels, found, strict=True)) if labelled else found
     return text.dump(document)
 
 
 def _case(reader: Reader, tree: Section, changes: list[Change]) -> dict[str, Any]:
     """Each change as the tree takes it, so that files and classes are named in full."""
-    case = {}
-    for keys, value, origin in sorted(changes, key=precedence):
-        tree = node = reader.assign(tree, keys, value, origin)
-        for depth, key in enumerate(keys):
-            if not isinstance(node.get(key), Section) or not _is_part(node, key, keys[:depth]):
-                break
-            node = node[key]
-        else:
-            case[".".join(keys)] = _section(node, keys, {keys})
+    ordered = sorted(changes, key=precedence)
+    for change in ordered:
+        tree = reader.assign(tree, *change)
+    case, wholes = {}, list[Keys]()
+    for change in ordered:
+        keys, parent = change.keys, section_at(tree, change.keys[:-1])
+        if any(map(change.within, wholes)):
             continue
-        whole = depth == len(keys) - 1 and key in node
-        case[".".join(keys)] = _entry(node, key) if whole else _plain(value)
+        if (section := section_at(tree, keys)) is not None:
+            case[".".join(keys)] = _section(section, keys, {keys})
+            wholes.append(keys)
+        elif parent is not None and keys[-1] in parent:
+            case[".".join(keys)] = _entry(parent, keys[-1])
+        else:
+            case[".".join(keys)] = _plain(change.value)
     return case
 
 
-def precedence(change: Change) -> tuple[int, bool]:
-    """Sections before their settings, and a section's type before the rest."""
-    return len(change.keys), change.keys[-1] != "type"
-
-
-def _is_part(section: Section, key: str, at: Keys) -> bool:
-    if at == ("estimators",) or (*at, key) == ("estimators",):
-        return True
-    return bool(catalog.settings(section["type"])[key].kind)
+def _value(key: str, case: dict[str, Any]) -> Any:
+    """What the case gives for an axis's key: a value, or settings of the part."""
+    return case.get(key, {name.removeprefix(f"{key}."): value for name, value in case.items()})
 
 
 def _section(section: Section, at: Keys, sparse: set[Keys]) -> Any:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mmw_jax.config import axes, overrides, resolved, text
-from mmw_jax.config.axes import Axis
+from mmw_jax.config import axes, conflicts, overrides, resolved, text
+from mmw_jax.config.axes import Axis, Change
 from mmw_jax.config.build import Builder
 from mmw_jax.config.problems import Problems, Section, origin_of
 from mmw_jax.config.tree import Reader
@@ -17,6 +17,8 @@ from mmw_jax.experiment import DEFAULT_TRIALS, Backend, Cell, Experiment
 Source = str | Path | Experiment | Mapping[str, Any]
 
 MAX_ROWS = 10_000
+_ENOUGH_REPORTS = 5_000
+"""A fault is found again at every point, so the rest of a large sweep is then skipped."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,15 +90,15 @@ def load(source: Source, set: overrides.Overrides = None) -> Study:
     tree = reader.experiment(content)
     sweep = axes.hoist(tree, problems)
     sweep += axes.read(tree.pop("sweep", None), origin_of(tree, "sweep"), tree, problems)
-    for key, value, origin in overrides.parse(set, problems):
-        tree, sweep = overrides.apply(reader, tree, sweep, key, value, origin)
-    axes.check_overlaps(sweep, problems)
+    tree, sweep = overrides.apply(reader, tree, sweep, set)
+    conflicts.check(tree, sweep, problems)
     count = _row_count(tree, sweep)
     if count > MAX_ROWS:
         shown = f"{count:,}" if count < 10**15 else "over 1e15"
         message = f"gives {shown} rows (points × estimators); the limit is {MAX_ROWS:,}."
-        problems.add("sweep", origin_of(tree, "sweep"), message)
-        sweep = []
+        longest = max(sweep, key=lambda axis: len(axis.labels), default=None)
+        problems.add("sweep", longest.origin if longest else tree.origin, message)
+        problems.check()
     rows = _rows(reader, tree, sweep)
     problems.check()
     if len({(row.index, row.name) for row in rows}) < len(rows):
@@ -120,22 +122,31 @@ def _positions(sweep: list[Axis]) -> list[tuple[int, ...]]:
     return list(itertools.product(*(range(len(axis.labels)) for axis in sweep)))
 
 
-def _at(reader: Reader, tree: Section, sweep: list[Axis], index: Sequence[int]) -> Section:
-    changes = [c for axis, i in zip(sweep, index, strict=True) for c in axis.changes[i]]
-    for change in sorted(changes, key=resolved.precedence):
+def _changes(sweep: list[Axis], index: Sequence[int]) -> list[Change]:
+    return [change for axis, i in zip(sweep, index, strict=True) for change in axis.changes[i]]
+
+
+def _changed(reader: Reader, tree: Section, changes: list[Change]) -> Section:
+    for change in sorted(changes, key=axes.precedence):
         tree = reader.assign(tree, *change)
     return tree
 
 
 def _rows(reader: Reader, tree: Section, sweep: list[Axis]) -> list[Row]:
-    builder, shared, rows = Builder(reader.problems), _own(sweep, None), []
+    builder, shared = Builder(reader.problems), _own(sweep, None)
+    rows: list[Row] = []
+    own_axes = {label: _own(sweep, label) for label in tree["estimators"]}
     for index in _positions(shared):
-        point = _at(reader, tree, shared, index)
+        changes = _changes(shared, index)
+        point = _changed(reader, tree, [c for c in changes if c.keys[0] != "estimators"])
         experiment, scenario = builder.point(point)
-        for label in tree["estimators"]:
-            own = _own(sweep, label)
+        for label, own in own_axes.items():
+            common = [change for change in changes if change.within(("estimators", label))]
             for position in _positions(own):
-                section = _at(reader, point, own, position)["estimators"][label]
+                if reader.problems.count > _ENOUGH_REPORTS:
+                    return rows
+                changed = _changed(reader, tree, common + _changes(own, position))
+                section = changed["estimators"][label]
                 if cell := builder.cell(experiment, scenario, section, label):
                     values = {a.name: a.labels[i] for a, i in zip(own, position, strict=True)}
                     rows.append(Row(index, label, values, cell, experiment.trials, section))

@@ -1,39 +1,57 @@
 """YAML text to plain values that remember their lines, within fixed limits, and back."""
 
 import io
+import re
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from mmw_jax.config.problems import Origin, Problems, Section
+from mmw_jax.config import values
+from mmw_jax.config.problems import Origin, Problems, Section, nearest
 from mmw_jax.settings import InputError
 
 MAX_BYTES = 128 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
+_LONG_TEXT = 100
+"""So many characters count as one more value, or aliases could multiply a long text."""
 
 _TAG = "tag:yaml.org,2002:"
+_HINTS = {
+    "\\t": "Use spaces, not tabs.",
+    "single document": "A config is one document: remove this '---'.",
+    "values are not allowed": "Check the indentation and the space after each colon, here and on "
+    "the line above. A range has no spaces: 0:5:30.",
+    "escape": "Write a Windows path with forward slashes, or in single quotes.",
+    "": "Check the indentation, the brackets and the space after each colon, here and on the "
+    "line above.",
+}
+_ROW = re.compile(f"{values.NUMBER}(?: +(?!0[0-9]){values.NUMBER})+")
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, or an alias contains itself."
+
+
+def bundled() -> dict[str, Path]:
+    """The configs that come with the package, by name."""
+    package = Path(__file__).resolve().parents[1]
+    # A wheel holds the configs inside the package, and a checkout beside it.
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def find(name: str | Path) -> Path:
     """The config file at `name`, or else the bundled config of that name."""
-    package = Path(__file__).resolve().parents[1]
-    # A wheel holds the configs inside the package, and a checkout beside it.
-    folder = next(
-        (p for p in (package / "configs", package.parent / "configs") if p.is_dir()), package
-    )
-    bundled = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
-    path = Path(name).expanduser()
+    path, known = values.locate(str(name), Path()), bundled()
     if path.exists() and not path.is_dir():
         return path
-    if (stem := str(name).lower().removesuffix(".yaml")) in bundled:
-        return bundled[stem]
-    raise InputError(f"There is no config file '{name}'. Bundled configs: {', '.join(bundled)}.")
+    if (stem := str(name).lower().removesuffix(".yaml")) in known:
+        return known[stem]
+    beside = [str(other) for other in path.parent.glob("*.y*ml") if other.stem == path.stem]
+    offer = nearest(name, beside) or nearest(path.stem, known)
+    raise InputError(f"There is no config file '{name}'. {offer}Bundled: {', '.join(known)}.")
 
 
 def read(path: Path, problems: Problems) -> Any:
@@ -45,9 +63,9 @@ def read(path: Path, problems: Problems) -> Any:
     return _Parser(problems, Origin(folder=path.resolve().parent)).parse(data)
 
 
-def parse_value(text: str, origin: Origin, problems: Problems) -> Any:
-    """A value typed on the command line."""
-    return _Parser(problems, origin).parse(text)
+def parse_value(text: str, origin: Origin, problems: Problems, key: str = "") -> Any:
+    """The value of a key, typed on the command line."""
+    return _Parser(problems, origin, key).parse(text)
 
 
 def dump(document: Any) -> str:
@@ -61,8 +79,8 @@ def dump(document: Any) -> str:
 
 
 class _Parser:
-    def __init__(self, problems: Problems, origin: Origin) -> None:
-        self.problems, self.origin = problems, origin
+    def __init__(self, problems: Problems, origin: Origin, key: str = "") -> None:
+        self.problems, self.origin, self.key = problems, origin, key
         self.yaml = YAML(typ="safe", pure=True)
         self.values = 0
 
@@ -73,64 +91,76 @@ class _Parser:
         except RecursionError:
             self.fail(0, _TOO_DEEP)
         except ReaderError as error:
-            self.fail(0, f"is not UTF-8 text (at byte {error.position}). Save it as UTF-8.")
+            line = len(data[: error.position + 1].splitlines())
+            self.fail(line, "is not UTF-8, or holds a control character. Save it as plain UTF-8.")
         except YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             cause = ", ".join(filter(None, (getattr(error, k, "") for k in ("context", "problem"))))
-            hint = (
-                "Indent with spaces, not tabs."
-                if "\\t" in cause
-                else (
-                    "Check the indentation, the brackets and the space after each colon, here and "
-                    "on the line above."
-                )
-            )
+            hint = next(advice for sign, advice in _HINTS.items() if sign in cause)
             self.fail(mark.line + 1 if mark else 0, f"is not valid YAML ({cause}). {hint}")
-        return None if root is None else self.convert(root, 0)
+        except (ValueError, OverflowError, AssertionError) as error:  # The parser's own lapses.
+            self.fail(0, f"is not valid YAML ({error}).")
+        return None if root is None else self.convert(root, 0, ())
 
     def at(self, line: int) -> Origin:
         if self.origin.place or not line:
             return self.origin
         return Origin(f"line {line}", line, self.origin.folder)
 
-    def fail(self, line: int, message: str) -> None:
-        self.problems.add("", self.at(line), f"the text {message}")
+    def fail(self, line: int, message: str) -> NoReturn:
+        self.problems.add(self.key, self.at(line), f"the text {message}")
         raise self.problems.error() from None
 
-    def convert(self, node: Node, depth: int) -> Any:
-        line = node.start_mark.line + 1
+    def count(self, node: Node) -> None:
         self.values += 1
+        if isinstance(node, ScalarNode):
+            self.values += len(node.value) // _LONG_TEXT + values.range_length(node.value)
         if self.values > MAX_VALUES:
-            self.fail(line, f"holds more than {MAX_VALUES:,} values once its aliases are expanded.")
+            self.fail(
+                node.start_mark.line + 1,
+                f"holds more than {MAX_VALUES:,} values once its aliases and ranges are expanded.",
+            )
+
+    def convert(self, node: Node, depth: int, keys: tuple[str, ...]) -> Any:
+        line = node.start_mark.line + 1
+        self.count(node)
         if depth > MAX_DEPTH:
             self.fail(line, _TOO_DEEP)
         kind = str(node.tag).removeprefix(_TAG)
         if isinstance(node, MappingNode) and kind == "map":
-            return self.mapping(node, depth)
+            return self.mapping(node, depth, keys)
         if isinstance(node, SequenceNode) and kind == "seq":
-            return [self.convert(item, depth + 1) for item in node.value]
+            items = [self.convert(item, depth + 1, keys) for item in node.value]
+            only = node.value[0] if node.flow_style and len(items) == 1 else None
+            if isinstance(only, ScalarNode) and not only.style and _ROW.fullmatch(only.value):
+                # MATLAB's [10 20 30].
+                return self.parse(f"[{', '.join(only.value.split())}]")
+            return items
         if isinstance(node, ScalarNode) and kind in ("str", "timestamp", "value"):
             return node.value
-        if kind not in ("int", "float", "bool", "null"):
+        if not isinstance(node, ScalarNode) or kind not in ("int", "float", "bool", "null"):
             self.fail(line, f"has the tag '{kind}'. A config holds plain values only.")
+        if len(node.value) > _LONG_TEXT:
+            self.fail(line, f"has a number of more than {_LONG_TEXT} digits.")
         try:
             return self.yaml.constructor.construct_object(node)
-        except (ValueError, KeyError, YAMLError):
-            return self.fail(line, f"has a value that is no valid {kind}.")
+        except (ValueError, LookupError, YAMLError):
+            self.fail(line, f"has a value that is no valid {kind}.")
 
-    def mapping(self, node: MappingNode, depth: int) -> Section:
+    def mapping(self, node: MappingNode, depth: int, keys: tuple[str, ...]) -> Section:
         section = Section(self.at(node.start_mark.line + 1))
         merged: list[Any] = []
         for key, value_node in node.value:
             line = key.start_mark.line + 1
             if not isinstance(key, ScalarNode):
                 self.fail(line, "has a list or mapping where a key belongs.")
-            value = self.convert(value_node, depth + 1)
+            self.count(key)
+            value = self.convert(value_node, depth + 1, (*keys, key.value))
             if key.tag == _TAG + "merge":
                 merged += value if isinstance(value, list) else [value]
             elif key.value in section:
-                first = section.origins[key.value].place
-                self.problems.add(key.value, self.at(line), f"is a duplicate of {first}. Keep one.")
+                name, first = ".".join((*keys, key.value)), section.origins[key.value].place
+                self.problems.add(name, self.at(line), f"is a duplicate of {first}. Keep one.")
             else:  # A key stays text as typed, so the labels 1.10 and 1.1 differ.
                 section.put(key.value, value, self.at(line))
         for other in merged:

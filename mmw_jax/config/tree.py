@@ -1,27 +1,18 @@
 """A config as a tree of sections with resolved types and names, and changes to that tree."""
 
 import inspect
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mmw_jax.arrays import Dictionary
-from mmw_jax.config import catalog, plugins
-from mmw_jax.config.problems import Origin, Problems, Section, origin_of, plain, suggest
-from mmw_jax.estimators import AdaptiveFilter, Estimator
-from mmw_jax.experiment import Experiment
+from mmw_jax.arrays import Dictionary, Part
+from mmw_jax.config import catalog, plugins, unknown
+from mmw_jax.config.problems import Origin, Problems, Section, origin_of, plain, shown, suggest
+from mmw_jax.estimators import AdaptiveFilter, Estimator, Weight
+from mmw_jax.experiment import DEFAULT_TRIALS, Experiment
 from mmw_jax.settings import InputError
 
 Keys = tuple[str, ...]
-
-# The paper's symbols, which no spelling check would lead to their keys.
-_SYMBOLS = {
-    "mu": "step_size",
-    "μ": "step_size",
-    "snr": "snr_db",
-    "p": "probability",
-    "beta": "kernel_scale",
-    "n_g": "features",
-}
 
 
 class Reader:
@@ -31,13 +22,20 @@ class Reader:
         self.problems = problems
         self._plugins: dict[Any, type] = {}
 
+    def scratch(self) -> "Reader":
+        """A reader for trying changes, whose problems nobody sees."""
+        other = Reader(Problems("", most=math.inf))
+        other._plugins = self._plugins
+        return other
+
     def experiment(self, value: Any) -> Section:
         origin = value.origin if isinstance(value, Section) else Origin()
         if isinstance(value, Experiment):
             value = vars(value)
         if not isinstance(value, Mapping):
-            found = "is empty" if value is None else "is not a mapping"
-            self.problems.add("", origin, f"the config {found}. Write lines such as 'snr_db: 20'.")
+            found = "is empty" if value is None else f"holds no keys, only {shown(value)}"
+            advice = "Write lines such as 'snr_db: 20', with a space after the colon."
+            self.problems.add("", origin, f"the config {found}. {advice}")
             raise self.problems.error()
         section = Section(origin)
         section["type"] = Experiment
@@ -50,7 +48,7 @@ class Reader:
     def assign(
         self, section: Section, keys: Keys, value: Any, origin: Origin, at: Keys = ()
     ) -> Section:
-        """A copy of the tree with one value changed. A new `type` drops the settings it lacks."""
+        """A copy of the tree with one value changed. A new `type` keeps the settings it shares."""
         section, name, rest = section.copy(), keys[0], keys[1:]
         child = section.get(name)
         if at == ("estimators",):
@@ -75,13 +73,18 @@ class Reader:
                 section[name] = self.assign(child, rest, value, origin, (*at, name))
             else:
                 known = section.get(name, setting.default)
-                entries = dict(known) if isinstance(known, Mapping) else {}
+                if (*at, name) == ("trials",) and not isinstance(known, Mapping):
+                    known = dict.fromkeys(DEFAULT_TRIALS, known)
+                given = known.items() if isinstance(known, Mapping) else ()
+                entries = {plain(key): item for key, item in given}
                 section.put(name, entries | {".".join(rest): value}, origin)
         return section
 
     def _retype(self, section: Section, value: Any, origin: Origin, at: Keys) -> None:
-        kind = next(k for k in catalog.KINDS if issubclass(section["type"] or k, catalog.bases(k)))
-        section.put("type", self._class(value, kind, origin, at), origin)
+        if isinstance(value, list | tuple):
+            section.listed = ("type",), list(value), origin
+            return
+        section.put("type", self._class(value, section.kind, origin, at), origin)
         kept = catalog.settings(section["type"]) if section["type"] else {}
         for name in [name for name in section if name not in (*kept, "type")]:
             del section[name]
@@ -107,7 +110,8 @@ class Reader:
     ) -> catalog.Setting | None:
         allowed = catalog.settings(section["type"])
         if name not in allowed:
-            self.problems.add(".".join((*at, name)), origin, _unknown(name, section["type"]))
+            message = unknown.message(name, section["type"], section.kind)
+            self.problems.add(".".join((*at, name)), origin, message)
         return allowed.get(name)
 
     def _put(self, section: Section, name: str, value: Any, origin: Origin, at: Keys) -> None:
@@ -124,9 +128,8 @@ class Reader:
 
     def _estimators(self, value: Any, origin: Origin) -> Section:
         section = Section(origin)
-        value = [value] if isinstance(value, str) else value
-        if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
-            value = {name.rpartition(":")[2]: name for name in value}
+        if value is not None and (not isinstance(value, Mapping) or _is_one_part(value)):
+            value = self._labelled(value if isinstance(value, list | tuple) else [value], origin)
         if not isinstance(value, Mapping) or not value:
             example = "such as 'lms: {type: lms}'"
             self.problems.add("estimators", origin, f"must map labels to settings, {example}.")
@@ -136,6 +139,19 @@ class Reader:
             section.put(str(label), self._estimator(str(label), settings, place), place)
         return section
 
+    def _labelled(self, items: Sequence[Any], origin: Origin) -> Section:
+        """Estimators that came as a list, each under its own label or else its type's name."""
+        section = Section(origin)
+        for item in items:
+            has_label = isinstance(item, Mapping) and not _is_one_part(item)
+            for label, settings in item.items() if has_label else [(name_of(item), item)]:
+                place = origin_of(item, label, origin)
+                if label in section:
+                    message = f"lists {label} twice. Give each a label, as in 'a: {{type: lms}}'."
+                    self.problems.add("estimators", place, message)
+                section.put(label, settings, place)
+        return section
+
     def _estimator(self, label: str, value: Any, origin: Origin) -> Section:
         if not label.strip() or len(label) > 200 or any(ord(c) < 32 for c in label):
             self.problems.add("estimators", origin, "a label is one line of 1 to 200 characters.")
@@ -143,14 +159,28 @@ class Reader:
         return self._part(value, Estimator, default, origin, ("estimators", label))
 
     def _part(self, value: Any, kind: type, default: Any, origin: Origin, at: Keys) -> Section:
+        if isinstance(value, list | tuple):
+            stand_in = value[0] if value and default is None else None
+            section = self._part(stand_in, kind, default, origin, at)
+            section.listed = (), list(value), origin
+            return section
         section = Section(origin)
+        section.kind = kind
         if isinstance(value, catalog.bases(kind)):
-            if not catalog.has_plain_constructor(
-                getattr(value, "weight", value) if isinstance(value, AdaptiveFilter) else value
-            ):
+            own: Any = value.weight if isinstance(value, AdaptiveFilter) else value
+            if isinstance(value, AdaptiveFilter) and not isinstance(own, Weight):
+                message = f"the weight must be an object such as Lms(), not {shown(own)}."
+                self.problems.add(".".join(at), origin, message)
+                section["type"] = None
+                return section
+            if not catalog.has_plain_constructor(own):
                 section.update(type=None, ready=value)
                 return section
             value = _fields(value)
+        elif kind is Dictionary and not isinstance(value, Mapping | None):
+            message = f"must hold settings, as in {{oversampling: 2}}, not {shown(value)}."
+            self.problems.add(".".join(at), origin, message)
+            value = {}
         elif not isinstance(value, Mapping):
             value = {} if value is None else {"type": value}
         entries = self._entries(value, origin, at)
@@ -159,7 +189,16 @@ class Reader:
             if entries.get("type") is Dictionary:
                 del entries["type"]
         elif "type" in entries:
-            section["type"] = self._class(entries.pop("type"), kind, entries.origins["type"], at)
+            given, place = entries.pop("type"), entries.origins["type"]
+            if isinstance(given, list | tuple) and given:
+                section.listed = ("type",), list(given), place
+                found = [cls for one in given if (cls := self._class(one, kind, place, at))]
+                # The type that has most of the given settings holds them for the others.
+                section["type"] = max(
+                    found, key=lambda cls: len(entries.keys() & catalog.settings(cls)), default=None
+                )
+            else:
+                section["type"] = self._class(given, kind, place, at)
         elif default is None:
             allowed = suggest(at[-1], catalog.built_in(kind))
             self.problems.add(".".join(at), origin, f"needs a 'type'. {allowed}")
@@ -172,14 +211,20 @@ class Reader:
     def _class(self, value: Any, kind: type, origin: Origin, at: Keys) -> type | None:
         known = catalog.built_in(kind)
         try:
-            if callable(value) or (isinstance(value, str) and ":" in value):
+            if isinstance(value, Part):
+                raise InputError(f"{type(value).__name__} is not of the kind {kind.__name__}.")
+            if callable(value) or (isinstance(value, str) and ":" in value[1:]):
                 return self._plugin(value, kind, origin)
             squeezed = {name.replace("_", ""): cls for name, cls in known.items()}
             if cls := squeezed.get(plain(value).replace("_", "")):
                 return cls
-            raise InputError(
-                f"unknown type '{value}'. {suggest(value, known)} For your own: ./file.py:Name."
+            fault = "is empty" if value is None else f"unknown type {shown(value)}"
+            advice = (
+                "A list goes in [brackets]."
+                if "," in str(value)
+                else "For your own: ./file.py:Name."
             )
+            raise InputError(f"{fault}. {suggest(value, known)} {advice}")
         except InputError as error:
             self.problems.add(".".join((*at, "type")), origin, str(error))
             return None
@@ -187,9 +232,9 @@ class Reader:
     def _plugin(self, value: Any, kind: type, origin: Origin) -> type:
         key = (value, origin.folder)
         if key not in self._plugins:
-            target = plugins.load(value, origin.folder) if isinstance(value, str) else value
-            self._plugins[key] = plugins.as_class(target)
-        cls = self._plugins[key]
+            named = isinstance(value, str)
+            self._plugins[key] = plugins.load(*key) if named else plugins.as_class(value)
+        cls: Any = self._plugins[key]
         if not issubclass(cls, catalog.bases(kind)):
             wanted = (
                 "BatchEstimator, AdaptiveEstimator or Weight"
@@ -201,6 +246,10 @@ class Reader:
             raise InputError(
                 f"{cls.__name__} must define {', '.join(sorted(cls.__abstractmethods__))}."
             )
+        try:
+            catalog.settings(cls)
+        except NameError as error:
+            raise InputError(f"a setting of {cls.__name__} has an unknown type: {error}.") from None
         return cls
 
 
@@ -209,37 +258,49 @@ def split(key: str, tree: Section) -> Keys:
     head, _, rest = key.strip().partition(".")
     if plain(head) != "estimators" or not rest:
         return tuple(map(plain, key.split(".")))
-    labels = sorted(tree["estimators"], key=len, reverse=True)
-    matches = [label for label in labels if f"{rest}.".startswith(f"{label}.")] or [
-        label for label in labels if f"{rest}.".lower().startswith(f"{label}.".lower())
-    ]
-    label = matches[0] if matches else rest.partition(".")[0]
-    return "estimators", label, *map(plain, filter(None, rest[len(label) :].split(".")))
+    words, labels = rest.split("."), tree["estimators"]
+    starts = [".".join(words[:count]) for count in range(min(len(words), 100), 0, -1)]
+    label = next((start for start in starts if start in labels), None)
+    if label is None:
+        folded = {label.lower(): label for label in labels}
+        label = next((folded[s.lower()] for s in starts if s.lower() in folded), words[0])
+    return "estimators", label, *map(plain, filter(None, words[label.count(".") + 1 :]))
+
+
+def section_at(tree: Section, keys: Keys) -> Section | None:
+    """The part that the keys lead to, or the estimators, if they lead to either."""
+    for key in keys:
+        child = tree.get(key)
+        if not isinstance(child, Section) or (child.kind is object and key != "estimators"):
+            return None
+        tree = child
+    return tree
+
+
+def has_type(mapping: Mapping[Any, Any]) -> bool:
+    return "type" in map(plain, mapping)
+
+
+def _is_one_part(mapping: Mapping[Any, Any]) -> bool:
+    """Whether the mapping is an estimator's settings, and not labels with theirs."""
+    return any(plain(k) == "type" and not isinstance(v, Mapping) for k, v in mapping.items())
+
+
+def name_of(part: Any) -> str:
+    """The short name of a part's type, however the part is given."""
+    if isinstance(part, Mapping):
+        part = next((value for key, value in part.items() if plain(key) == "type"), "")
+    part = part.weight if isinstance(part, AdaptiveFilter) else part
+    part = type(part) if isinstance(part, Part) else part
+    if inspect.isclass(part) and catalog.is_built_in(part):
+        return catalog.type_name(part)
+    part = getattr(part, "func", part)  # A functools.partial.
+    return getattr(part, "__name__", str(part).rpartition(":")[2])
 
 
 def _fields(part: Any) -> dict[str, Any]:
-    values = {name: getattr(part, name) for name in catalog.own_settings(type(part))}
+    cls: type = type(part)
+    values = {name: getattr(part, name) for name in catalog.own_settings(cls)}
     if isinstance(part, AdaptiveFilter):
         return {k: v for k, v in values.items() if k != "weight"} | _fields(part.weight)
     return {"type": type(part), **values}
-
-
-def _unknown(name: str, cls: type) -> str:
-    allowed = catalog.settings(cls)
-    owner = "" if cls in (Experiment, Dictionary) else f" for {catalog.type_name(cls)}"
-    text = f"unknown key{owner}. {suggest(_SYMBOLS.get(name, name), allowed)}"
-    if ":" in name:
-        return f"{text} A colon needs a space after it."
-    if name.isdigit():
-        return f"{text} A comma is no part of a number: write 0.5, not 0,5."
-    if "." in name:
-        return f"{text} Dotted keys belong under 'sweep'; here, nest them."
-    if name in catalog.settings(Experiment):
-        return f"{text} It belongs at the top level."
-    for kind in catalog.KINDS if cls is Experiment else ():
-        if any(
-            _SYMBOLS.get(name, name) in catalog.settings(c) for c in catalog.built_in(kind).values()
-        ):
-            place = "estimators.<label>" if kind is Estimator else kind.__name__.lower()
-            return f"{text} It may belong under '{place}'."
-    return text
