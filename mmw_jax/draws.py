@@ -43,7 +43,8 @@ def threefry(key: PRNGKeyArray, counter: Words) -> tuple[Words, Words]:
 
 def fold_in(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
     """The key that `jax.random.fold_in` gives, at a fraction of its cost inside a loop."""
-    words = jnp.stack(threefry(key, jnp.asarray(index, jnp.uint32)))
+    # `stack` would put the rounds under a branch, where JAX 0.10's LLVM can hang on them.
+    words = jnp.where(np.array([True, False]), *threefry(key, jnp.asarray(index, jnp.uint32)))
     return jax.random.wrap_key_data(lax.optimization_barrier(words), impl="threefry2x32")
 
 
@@ -67,7 +68,7 @@ def _unit_interval(words: Words) -> Float[Array, "..."]:
 
 def uniform(key: PRNGKeyArray, shape: Shape) -> Float[Array, "..."]:
     """Uniform samples, strictly between 0 and 1."""
-    return _unit_interval(_words(key, shape)[0]).reshape(shape).astype(float)
+    return stored_on_cpu(_unit_interval(_words(key, shape)[0])).reshape(shape).astype(float)
 
 
 def gaussian_mixture(
