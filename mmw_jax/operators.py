@@ -88,12 +88,12 @@ class IdentitySensing(Sensing):
     def __init__(self, link: Link) -> None:
         self.link = link
 
-    @property
-    def combiner(self) -> Complex[Array, "rx rx"]:  # type: ignore[misc, override]
+    @property  # type: ignore[misc]
+    def combiner(self) -> Complex[Array, "rx rx"]:  # type: ignore[override]
         return jnp.asarray(self.link.dictionary.atoms(self.link.rx), complex)
 
-    @property
-    def precoder(self) -> Complex[Array, "tx tx"]:  # type: ignore[misc, override]
+    @property  # type: ignore[misc]
+    def precoder(self) -> Complex[Array, "tx tx"]:  # type: ignore[override]
         return jnp.asarray(self.link.dictionary.atoms(self.link.tx), complex)
 
     @property

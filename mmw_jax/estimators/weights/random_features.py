@@ -106,7 +106,7 @@ def _kernel_series() -> list[float]:
         distance = 2 / (t + 1) - 1
         return kernel(distance) * np.sqrt(1 + distance)
 
-    return np.polynomial.chebyshev.Chebyshev.interpolate(smooth, 14).coef.tolist()
+    return np.polynomial.Chebyshev.interpolate(smooth, 14).coef.real.tolist()
 
 
 def fitted_kernel(distance: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
