@@ -105,6 +105,8 @@ FAULTS = {
     "complex weight": weight(lambda e: jnp.exp(-0.01 * e**2)),
     "common phase": weight(lambda e: jnp.exp(-0.01 * (e * e).real)),
     "one weight for each entry": weight(lambda e: jnp.ones(e.size)),
+    "leading axis of blocks": lambda Y, W, F: back(Y, W, F),
+    "random numbers outside JAX": weight(lambda e: jnp.asarray(np.random.uniform(size=e.shape))),
     "must define estimate": type("Empty", (BatchEstimator,), {}),
 }
 

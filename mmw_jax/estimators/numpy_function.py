@@ -1,9 +1,11 @@
 """A plain NumPy function as a batch estimator."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,53 +16,93 @@ from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.operators import Matrix
 from mmw_jax.settings import InputError
 
+_GENERATOR = "rng"
+# People write `penalty=0` for a real number, and `rank=2` for a whole one.
+_HINTS: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str}
+
 
 class NumpyEstimator(BatchEstimator):
     """Calls `function(Y, W, F, **settings)` on the host, once per trial, in complex128.
 
     Y is blocks × rx beams × tx beams. W and F are antennas × beams, with a leading axis of blocks
-    only if the beams are redrawn. The function returns Ĥ, rx × tx.
+    only if the beams are redrawn. The function returns Ĥ, rx × tx. An argument named `rng` gets a
+    `numpy.random.Generator` that depends on the seed and the trial alone.
     """
 
     function: ClassVar[Callable[..., Any]]
 
     def estimate(self, pilots: Pilots, key: PRNGKeyArray) -> Matrix:
-        function, block = type(self).function, pilots.stack()
         result = jax.ShapeDtypeStruct(pilots.link.shape, jnp.result_type(complex))
-        settings = {p.name: getattr(self, p.name) for p in _settings(function)}
-        traced = {k: v for k, v in settings.items() if isinstance(v, jax.Array)}
+        traced, static = eqx.partition(self, lambda leaf: isinstance(leaf, jax.Array))
 
-        def call(arrays: list[Any], numbers: dict[str, Any]) -> np.ndarray:
-            given = {k: np.asarray(v) if np.ndim(v) else float(v) for k, v in numbers.items()}
-            estimate = function(*(np.array(a, complex) for a in arrays), **(settings | given))
-            if np.shape(estimate) != result.shape:
-                raise InputError(
-                    f"{function.__name__} returned the shape {np.shape(estimate)}. "
-                    f"It must return H, of shape {result.shape}."
-                )
+        def call(traced: "NumpyEstimator", *arrays: Any) -> np.ndarray:
+            estimate = eqx.combine(jax.tree.map(_on_host, traced), static).call(*arrays)
+            if getattr(estimate, "shape", None) != result.shape:
+                raise InputError(f"{type(self).__name__} must return H, of shape {result.shape}.")
             return np.asarray(estimate, result.dtype)
 
-        arrays = [block.measurements, block.sensing.combiner, block.sensing.precoder]
-        return jax.pure_callback(call, result, arrays, traced, vmap_method="sequential")
+        arrays = self.arguments(pilots, key)
+        return jax.pure_callback(call, result, traced, *arrays, vmap_method="sequential")
+
+    def arguments(self, pilots: Pilots, key: PRNGKeyArray) -> tuple[jax.Array, ...]:
+        """What `call` takes."""
+        block = pilots.stack()
+        beams = block.sensing.combiner, block.sensing.precoder
+        return block.measurements, *beams, jax.random.key_data(key)
+
+    def call(self, measurements: Any, combiner: Any, precoder: Any, seed: Any) -> Any:
+        """The function's result for one trial. It gets copies, which it may overwrite."""
+        function = type(self).function
+        settings = {
+            name: np.random.default_rng(np.asarray(seed))
+            if name == _GENERATOR
+            else vars(self)[name]
+            for name in _further_arguments(function)
+        }
+        arrays = (np.array(array, complex) for array in (measurements, combiner, precoder))
+        return function(*arrays, **settings)
+
+
+def _on_host(leaf: Any) -> Any:
+    """A setting as it was typed: 0.1, and not float32's 0.10000000149."""
+    array = np.asarray(leaf)
+    return array if array.ndim else type(array.item())(str(array))
 
 
 def numpy_estimator(function: Callable[..., Any]) -> type[NumpyEstimator]:
     """The estimator class for `function`. Its arguments after Y, W and F become settings."""
-    if not inspect.isfunction(function) or len(inspect.signature(function).parameters) < 3:
-        raise InputError("must be a class, or a function of (Y, W, F) that returns the estimate.")
-    namespace: dict[str, Any] = {"__module__": function.__module__, "__annotations__": {}}
-    for parameter in sorted(_settings(function), key=lambda p: p.default is not p.empty):
-        hint = parameter.annotation
-        if parameter.default is not parameter.empty:
-            namespace[parameter.name] = parameter.default
-        if hint is parameter.empty:
-            known = isinstance(parameter.default, bool | int | float | str)
-            hint = type(parameter.default) if known else Any
-        namespace["__annotations__"][parameter.name] = hint
+    try:
+        inspect.signature(function).bind_partial("Y", "W", "F")
+    except (TypeError, ValueError):
+        raise InputError(
+            "must be a class, or a function of (Y, W, F) that returns the estimate."
+        ) from None
+    named = function.func if isinstance(function, functools.partial) else function
+    named = named if hasattr(named, "__name__") else type(named)
+    hints: dict[str, Any] = {}
+    namespace: dict[str, Any] = {"__module__": named.__module__, "__annotations__": hints}
+    for name, parameter in _further_arguments(function).items():
+        if name in ("type", "function") or hasattr(NumpyEstimator, name):
+            raise InputError(
+                f"{named.__name__} has an argument `{name}`, a name that every batch estimator "
+                "already uses. Rename it."
+            )
+        if name != _GENERATOR:
+            guessed = _HINTS.get(type(parameter.default), Any)
+            hints[name] = (
+                guessed if parameter.annotation is parameter.empty else parameter.annotation
+            )
+            namespace[name] = _field(parameter.default)
     namespace["function"] = staticmethod(function)
-    return type(NumpyEstimator)(function.__name__, (NumpyEstimator,), namespace)  # type: ignore[misc]
+    return type(NumpyEstimator)(named.__name__, (NumpyEstimator,), namespace)  # type: ignore[misc]
 
 
-def _settings(function: Callable[..., Any]) -> list[inspect.Parameter]:
+def _field(default: Any) -> Any:
+    if default is inspect.Parameter.empty:
+        return eqx.field(kw_only=True)
+    return eqx.field(default_factory=lambda: default, kw_only=True)  # It may be a list or an array.
+
+
+def _further_arguments(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     parameters = list(inspect.signature(function).parameters.values())[3:]
-    return [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
