@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.io
 
+import mmw_jax
 from mmw_jax.arrays import Geometry, Link, Paths
 from mmw_jax.channels import file as file_module
 from mmw_jax.channels.file import File
@@ -133,6 +134,59 @@ def test_a_source_finds_its_variable_and_sums_the_paths(tmp_path):
     assert "paths summed" in channel.describe()
 
 
+def test_real_and_imaginary_parts_are_joined(tmp_path):
+    array = gaussian(5, 2, 3)
+    path = save(tmp_path, "npy", np.stack([array.real, array.imag], axis=1))
+    channel = File(path, axes="samples complex rx tx").prepare(linear(2, 3), 0)
+    np.testing.assert_allclose(in_file_order(channel), unit_power(array))
+    assert "real-valued" not in channel.describe()
+    np.savez(tmp_path / "parts.npz", re=array.real, im=array.imag)
+    assert "save one complex array" in refusal(tmp_path / "parts.npz", linear(2, 3)).message
+
+
+def run_on(path, trials, **channel):
+    settings = {"rx_array": 2, "tx_array": 3, "iterations": 1, "estimators": ["ls"]}
+    settings |= {"noise": "gaussian", "channel": {"type": "file", "path": path} | channel}
+    return mmw_jax.run(settings | {"trials": trials}).squeeze()
+
+
+def test_a_run_gives_the_same_error_at_any_physical_scale(tmp_path):
+    array, errors = gaussian(4, 2, 3), []
+    for scale, dtype in ((1, complex), (1e-7, np.complex64), (1e-25, complex)):
+        np.save(tmp_path / f"{scale}.npy", (scale * array).astype(dtype))
+        errors.append(run_on(tmp_path / f"{scale}.npy", 8).nmse_db.item())
+    assert errors[0] == pytest.approx(-20, abs=3)
+    assert errors[1:] == pytest.approx(errors[:1] * 2, abs=1e-4)
+
+
+def test_a_run_says_how_it_read_the_file_and_what_it_dropped(tmp_path, capsys):
+    array = gaussian(3, 2, 10)
+    array[..., [0, 4, 9]] = 0
+    results = run_on(save(tmp_path, "npy", array), 8, axes=["tx", "rx", "sample"])
+    assert np.isfinite(results.trial_nmse).all()
+    assert results.channel_period == 7
+    for text in (capsys.readouterr().out, str(results.attrs)):
+        assert "(tx 3, rx 2, sample 10)" in text
+        assert "(normalize: sample), 3 dropped" in text
+
+
+def test_repeats_of_a_channel_do_not_narrow_the_interval(tmp_path):
+    """An estimate of zero has each channel's own power as its error, whatever the noise."""
+    array = gaussian(4, 2, 3) * np.array([1, 2, 3, 4])[:, None, None]
+    experiment = {
+        "rx_array": 2,
+        "tx_array": 3,
+        "iterations": 1,
+        "channel": {"type": "file", "path": save(tmp_path, "npy", array), "normalize": "dataset"},
+        "estimators": {"zero": lambda Y, W, F: np.zeros((2, 3))},
+        "sweep": {"trials": [4, 64]},
+    }
+    results = mmw_jax.run(experiment)
+    once, repeated = (results.mse_high_db - results.mse_low_db).values.ravel()
+    assert once > 3
+    assert repeated == pytest.approx(once, rel=1e-4)
+
+
 def test_subcarriers_must_be_selected_or_declared_samples(tmp_path):
     array, link = gaussian(5, 2, 3, 4), linear(2, 3)
     path = save(tmp_path, "npy", array)
@@ -210,6 +264,9 @@ def with_nan():
         (gaussian(5, 3, 2), {}, "path", "write `axes: sample tx rx`"),
         (gaussian(5, 4, 16), {}, "path", "`rx_array: 4` and `tx_array: 16`"),
         (gaussian(5, 2, 3, 4), {}, "axes", "shape (5, 2, 3, 4)"),
+        (gaussian(5, 6), {}, "path", "each matrix as a vector"),
+        (np.ones((5, 2, 3, 2)), {"axes": "sample rx tx iq"}, "select", "sample rx tx complex`"),
+        (gaussian(5, 2, 3, 2), {"axes": "sample rx tx complex"}, "axes", "in a real array"),
         (gaussian(0, 2, 3), {}, "path", "empty"),
         (gaussian(5, 2, 3), {"axes": "user receive send"}, "axes", "must name `rx` and `tx`"),
         (gaussian(5, 2, 3), {"axes": "rx rx tx"}, "axes", "names `rx` twice"),

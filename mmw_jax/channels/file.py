@@ -15,6 +15,7 @@ from mmw_jax.channels.base import Channel
 from mmw_jax.operators import Matrix
 from mmw_jax.readers import VariableError, contents, is_matlab, read_array
 from mmw_jax.readers.layout import (
+    PARTS,
     SOURCES,
     Source,
     elevation_fastest,
@@ -38,7 +39,7 @@ class File(Channel):
     """The file, relative to the config."""
     variable: str | None = None
     """The array to read, if the file holds several."""
-    axes: str | None = None
+    axes: str | tuple[str, ...] | None = None
     """The name of each axis. Default: `sample rx tx`, or `rx tx sample` for a `.mat` file."""
     select: dict[str, int] | None = None
     """The index, from 0, to take along an axis, as in `{subcarrier: 0}`."""
@@ -51,7 +52,8 @@ class File(Channel):
         status = self.path.stat() if self.path.is_file() else None
         version = status and (self.path.resolve(), status.st_size, status.st_mtime_ns)
         select = tuple((name.lower(), index) for name, index in (self.select or {}).items())
-        settings = self.path, self.variable, self.axes, select, self.source, self.normalize
+        axes = self.axes if isinstance(self.axes, str | None) else " ".join(self.axes)
+        settings = self.path, self.variable, axes, select, self.source, self.normalize
         return _samples(version, link, seed, *settings)
 
     def init(self, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> Matrix:
@@ -97,7 +99,7 @@ def _samples(
     notes = [f"read as ({labelled(names, array.shape)})"]
     notes += [f"{name} {index} selected" for name, index in select]
     notes += ["paths summed"] * ("path" in names and "path" not in dict(select))
-    notes += ["real-valued"] * (not np.iscomplexobj(array))
+    notes += ["real-valued"] * (not np.iscomplexobj(array) and PARTS not in names)
     if preset and preset.azimuth_fastest:
         ends = ((end.azimuth, end.elevation) for end in (link.rx, link.tx))
         matrices = elevation_fastest(matrices, *ends)
@@ -135,9 +137,9 @@ def _name_axes(
         raise SettingError(
             "axes",
             f"{path.name} holds an array of shape {array.shape}, which `{' '.join(names)}` does "
-            f"not fit. Give `axes` one name for each of the {array.ndim}, from `sample`, `rx`, "
-            "`tx`, `path` and names of your own such as `subcarrier`, or set `source` to one of "
-            f"{', '.join(SOURCES)}",
+            f"not fit. Give `axes` one name for each axis, from `sample`, `rx`, `tx`, `path`, "
+            f"`{PARTS}` (real and imaginary parts) and names of your own such as `subcarrier`, or "
+            f"set `source` to one of {', '.join(SOURCES)}",
         )
     return array, names
 
@@ -153,6 +155,8 @@ def _wrong_size(path: Path, names: list[str], shape: tuple[int, ...], link: Link
             rest = iter(others)
             order = [{rx: "rx", tx: "tx"}.get(axis) or next(rest) for axis in range(len(shape))]
             return f"{problem} If its axes are in another order, write `axes: {' '.join(order)}`"
+    if len(shape) == 2 and link.rx.size * link.tx.size in shape:
+        return f"{problem} If it holds each matrix as a vector, reshape it to rx × tx and save that"
     rx, tx = (dict(zip(names, shape, strict=True)).get(end, 1) for end in ("rx", "tx"))
     return (
         f"{problem} Correct `axes`, or write `rx_array: {rx}` and `tx_array: {tx}` "

@@ -86,5 +86,8 @@ def _choose(path: Path, variables: list[Variable], name: str | None) -> Variable
         raise InputError(f"{holds}, and no array of numbers. {_reader(path).EXPORT_ADVICE}")
     if not likely.name:
         raise VariableError(f"{holds}, which has no name: leave `variable` out")
+    twins = [held for held in variables if (held.shape, held.kind) == (likely.shape, likely.kind)]
+    if name is None and len(twins) == 2 and "complex" not in likely.kind:
+        holds += ". If two of them are a real and an imaginary part, save one complex array instead"
     missing = "" if name is None else f", and no {name}"
     raise VariableError(f"{holds}{missing}. Name the one to read, as in `variable: {likely.name}`")

@@ -1,6 +1,7 @@
 """From an array with named axes to a stack of channel matrices, ordered sample, rx, tx."""
 
 import itertools
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ import numpy as np
 from mmw_jax.settings import SettingError
 
 _KNOWN = ("sample", "rx", "tx", "path")
+_PLURALS = {"samples": "sample", "paths": "path"}
+PARTS = "complex"
+"""The axis along which a real array holds the real part, then the imaginary part."""
 
 
 class Source(NamedTuple):
@@ -36,10 +40,10 @@ SOURCES = {
 def parse_axes(text: str) -> list[str]:
     """The names in an `axes` setting.
 
-    >>> parse_axes("Rx, Tx, sample")
+    >>> parse_axes("Rx, Tx, samples")
     ['rx', 'tx', 'sample']
     """
-    names = text.lower().replace(",", " ").split()
+    names = [_PLURALS.get(name, name) for name in re.findall(r"[^\s,\[\]()]+", text.lower())]
     if "rx" not in names and "tx" not in names:
         raise SettingError("axes", f"must name `rx` and `tx`, as in `sample rx tx`, not {text!r}")
     for name in names:
@@ -57,6 +61,10 @@ def to_matrices(
     array: np.ndarray, names: list[str], select: Mapping[str, int], caution: str = ""
 ) -> np.ndarray:
     """Applies `select`, sums the paths and joins the sample axes, in complex128."""
+    if PARTS in names:
+        array, names = _join_parts(array, names), [name for name in names if name != PARTS]
+    elif not np.iscomplexobj(array) and (pairs := _possible_parts(array.shape, names)):
+        caution += f" If it holds the real and imaginary parts, write `axes: {pairs}`."
     _check_select(array.shape, names, select, caution)
     array = array[tuple(select.get(name, slice(None) if name in _KNOWN else 0) for name in names)]
     names = [name for name in names if name in _KNOWN and name not in select]
@@ -71,6 +79,24 @@ def elevation_fastest(matrices: np.ndarray, rx: tuple[int, int], tx: tuple[int, 
     """Renumbers the elements of (azimuth, elevation) arrays whose azimuth index runs fastest."""
     split = matrices.reshape(-1, rx[1], rx[0], tx[1], tx[0])
     return split.transpose(0, 2, 1, 4, 3).reshape(matrices.shape)
+
+
+def _join_parts(array: np.ndarray, names: list[str]) -> np.ndarray:
+    parts = np.moveaxis(array, names.index(PARTS), 0)
+    if len(parts) != 2 or np.iscomplexobj(array):
+        raise SettingError(
+            "axes",
+            f"`{PARTS}` names an axis of length 2 in a real array, but this one is {array.dtype} "
+            f"with the axes {labelled(names, array.shape)}",
+        )
+    return parts[0] + 1j * parts[1]
+
+
+def _possible_parts(shape: tuple[int, ...], names: list[str]) -> str | None:
+    for name, length in zip(names, shape, strict=True):
+        if length == 2 and name not in _KNOWN:
+            return " ".join(PARTS if other == name else other for other in names)
+    return None
 
 
 def _check_select(

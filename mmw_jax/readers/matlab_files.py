@@ -14,8 +14,9 @@ import scipy.io
 from mmw_jax.readers.variable import Variable
 
 EXPORT_ADVICE = (
-    "Structs, cells and objects cannot be read. In MATLAB, copy the numbers to a plain array and "
-    "save that, as for a QuaDRiGa channel c: coeff = c.coeff; save('h.mat', 'coeff')"
+    "Structs, cells and objects cannot be read. In MATLAB or Octave, copy the numbers to a plain "
+    "array and save that, as for a QuaDRiGa channel c: "
+    "coeff = c.coeff; save('h.mat', 'coeff', '-v7')"
 )
 
 _NUMERIC = {"double", "single"} | {f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
