@@ -1,0 +1,81 @@
+"""An estimated channel, as text, as a figure and as a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.io
+from matplotlib.figure import Figure
+
+from mmw_jax.arrays import Link
+from mmw_jax.plots import style
+from mmw_jax.plots.beamspace import beamspace
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """What `estimate` found, in the capture's own units."""
+
+    channel: np.ndarray
+    """Ĥ, rx × tx, such that Y ≈ Wᴴ·Ĥ·F."""
+    paths: pd.DataFrame | None
+    """A row per path, strongest first, if the estimator finds paths. `gain` is per entry of H."""
+    noise: dict[str, float] | None
+    """`background_variance`, `probability`, `variance_ratio` and `snr_db`, if it fits the noise."""
+    residual_db: float
+    """The power of Y − Wᴴ·Ĥ·F over that of Y."""
+    link: Link
+    description: str
+
+    def figure(self) -> Figure:
+        """The beamspace of Ĥ."""
+        if self.paths is None:
+            return beamspace(self.channel, self.link)
+        rx, tx = (
+            self.paths.reindex(columns=cosine_columns(end), fill_value=0).to_numpy(float)
+            for end in ("rx", "tx")
+        )
+        return beamspace(self.channel, self.link, (rx, tx))
+
+    def __repr__(self) -> str:
+        lines = [self.description, f"Residual  {self.residual_db:.1f} dB relative to Y"]
+        if self.noise is not None:
+            impulses = "impulses with probability {probability:.2g} and variance ratio "
+            impulses += "{variance_ratio:.3g}"
+            lines.append(
+                "Noise     background variance {background_variance:.3g} "
+                "(SNR {snr_db:.1f} dB per measurement); ".format(**self.noise)
+                + (impulses.format(**self.noise) if self.noise["probability"] else "no impulses")
+            )
+        if self.paths is not None:
+            lines.append(f"Paths     {len(self.paths) or 'none above the noise'}")
+            if len(self.paths):
+                lines.append(self.paths.drop(columns="gain").to_string(float_format="%.3f"))
+        return "\n".join(lines)
+
+
+def cosine_columns(end: str) -> list[str]:
+    return [f"{end}_cos_azimuth", f"{end}_cos_elevation"]
+
+
+def figure_stem(out: Path) -> Path:
+    """Where the figure of an estimate goes, less `.png` and `.pdf`."""
+    return out.with_name(f"{out.stem}_beamspace")
+
+
+def save(result: Estimate, out: Path) -> None:
+    variables: dict[str, Any] = {"H": result.channel} | (result.noise or {})
+    if result.paths is not None:
+        variables |= {f"path_{name}": column.to_numpy() for name, column in result.paths.items()}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("wb") as file:  # Given a name, NumPy would append a suffix of its own to `.NPY`.
+        match out.suffix.lower():
+            case ".npy":
+                np.save(file, result.channel)
+            case ".npz":
+                np.savez(file, **variables)
+            case _:
+                scipy.io.savemat(file, variables, oned_as="column")
+    style.save(result.figure(), figure_stem(out))
