@@ -1,8 +1,8 @@
 """Runs each page's examples in order, in an empty folder, with trials and iterations cut down.
 
 A `yaml` block is a config and is run, and a `python` block is executed. Either is also saved if its
-first line is `# name.yaml` or `# name.py`. Each `mmw-jax` line of an `sh` or `console` block is run,
-unless it needs other hardware or writes outside the folder; then its options and config are checked.
+first line is `# name.yaml` or `# name.py`. Each `mmw-jax` line of an `sh` or `console` block is
+run. If it needs other hardware or writes outside the folder, its options and config are checked.
 
 A comment on the line above a block shrinks it further, as in `<!-- test: --set array=4 -->`, or
 asks for the check alone: `<!-- test: check -->`.

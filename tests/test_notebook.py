@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[1]
+COLAB_JAX = "0.7.2"
 
 
 @pytest.fixture
@@ -28,6 +29,7 @@ def colab(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(jax.__version__ != COLAB_JAX, reason=f"needs Colab's JAX, {COLAB_JAX}")
 def test_the_notebook_installs_and_runs_without_touching_jax(colab, tmp_path):
     notebook = nbformat.read(ROOT / "docs/colab.ipynb", as_version=4)
     cells = {cell.id: cell for cell in notebook.cells}
