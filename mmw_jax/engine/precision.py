@@ -10,7 +10,7 @@ from mmw_jax.experiment import Cell
 # The three limits are in docs/long-runs.md, with the measurements behind them.
 SMALLEST_UPDATE = 2.0**-25
 SMALLEST_ERROR = 1e-11
-LARGEST_PHASE = 2.0**19
+LARGEST_PHASE = 2.0**15
 
 
 def float64_reason(cell: Cell) -> str | None:

@@ -1,0 +1,78 @@
+"""What a CPU can check of the programs that a GPU or a TPU would run."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+
+from mmw_jax import config
+from mmw_jax.config import catalog
+from mmw_jax.engine import devices
+from mmw_jax.engine.simulate import Simulation
+from mmw_jax.estimators import Estimator
+
+slow = pytest.mark.slow
+BASE = {"array": [4, 2], "iterations": 2, "training": {"type": "random_phase"}, "snr_db": [10, 20]}
+MODELS = [
+    {"training": {"type": "dft"}},
+    {"training": {"type": "hybrid", "redraw": True}, "data_streams": 2},
+    {"channel": {"type": "gauss_markov", "correlation": 0.5}},
+    {"estimators.it.features": "exact"},
+    *({"noise.type": name} for name in ("alpha_stable", "markov_bursts", "middleton_class_a")),
+]
+
+
+def lowered(platform, estimator, settings):
+    """The text of each program that a sweep calls."""
+    study = config.load(BASE | {"estimators": {"it": estimator}}, settings)
+    work = Simulation([row.cell for row in study.rows], devices.select("cpu"))
+    program = work.program
+    with devices.numerics("float32"):
+        given = work.leaves, work.devices.put(np.arange(4, dtype=np.int32), by_trial=True)
+        calls = [(program.solve, given)]
+        if work.adaptive:
+            state = program.start.eval_shape(*given)
+            calls = [
+                (program.start, given),
+                (program.advance, (*given, state, *work._stops([0]))),
+                (program.finish, (*given, state)),
+            ]
+        return "\n".join(
+            function.trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
+            for function, arguments in calls
+        )
+
+
+def faults(text):
+    products = re.findall(r"stablehlo\.(?:dot_general|dot|convolution) .*", text)
+    assert products
+    rounded = [line for line in products if "precision = [HIGHEST, HIGHEST]" not in line]
+    # Attributes, such as a reduction's axes, are 64-bit in every program; values must not be.
+    values = re.sub(r"dense<[^>]*> : tensor<[\dx]*i64>(?!\n)", "", text)
+    return rounded + re.findall(r".*tensor<(?:\d+x)*(?:f64|u?i64|complex<f64>)>.*", values)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(
+    ("estimator", "settings"),
+    [
+        pytest.param("rff_mcc", {}, marks=pytest.mark.core),
+        *(pytest.param("rff_mcc", model, marks=slow) for model in MODELS),
+        *(pytest.param(n, {}, marks=slow) for n in catalog.built_in(Estimator) if n != "rff_mcc"),
+    ],
+)
+def test_products_are_full_precision_and_nothing_is_64_bit(platform, estimator, settings):
+    assert faults(lowered(platform, estimator, settings)) == []
+
+
+def test_the_check_sees_both_faults():
+    def text(dtype):
+        matrix = jax.ShapeDtypeStruct((2, 2), dtype)
+        return jax.jit(lambda a: a @ a).lower(matrix).as_text()
+
+    assert faults(text(np.float32))
+    with devices.numerics("float32"):
+        assert not faults(text(np.float32))
+    with devices.numerics("float64"):
+        assert faults(text(np.float64))

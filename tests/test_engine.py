@@ -1,0 +1,119 @@
+"""Chunks, devices and sweep positions change no number, and memory is bounded."""
+
+import logging
+
+import command
+import jax
+import numpy as np
+import pytest
+
+import mmw_jax
+from mmw_jax import config
+from mmw_jax.engine import devices, plan
+from mmw_jax.engine.simulate import Simulation
+from mmw_jax.results.outcomes import Outcomes
+
+SMALL = {"array": 4, "iterations": 40, "step_size": 0.1, "trials": 4}
+RFF = {"estimators": {"rff_mcc": {"features": 4}}}
+LMS = {"estimators": {"lms": {}}}
+
+
+def simulation(experiment, count=2):
+    cells = [row.cell for row in config.load(experiment).rows]
+    return Simulation(cells, devices.Devices.of("cpu", jax.devices("cpu")[:count]))
+
+
+def curves(work, trials, chunk=None):
+    return Outcomes.union([cells[0] for cells in work.run(np.arange(trials), chunk)]).curves
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return curves(simulation(SMALL | RFF), 37, 8)
+
+
+@pytest.mark.parametrize(
+    ("chunk", "count"),
+    [
+        pytest.param(1, 1, marks=pytest.mark.core),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [(8, 1), (64, 1), (1, 2), (64, 2)]
+        ),
+    ],
+)
+def test_chunks_and_devices_change_no_trial(reference, chunk, count):
+    assert len(np.unique(reference[:, -1])) == 37
+    np.testing.assert_allclose(curves(simulation(SMALL | RFF, count), 37, chunk), reference, 1e-4)
+
+
+def test_other_points_and_estimators_change_no_trial(reference):
+    more = {"estimators": {"lms": {}} | RFF["estimators"], "sweep": {"snr_db": [5, 20]}}
+    found = mmw_jax.run(SMALL | more, quiet=True).sel(estimator="rff_mcc", snr_db=20)
+    np.testing.assert_allclose(found.trial_final_mse, reference[:4, -1], 1e-4)
+
+
+def test_another_seed_gives_other_trials(reference):
+    other = curves(simulation(SMALL | RFF | {"seed": 1}), 8, 8)
+    assert not np.isin(other[:, 0], reference[:, 0]).any()
+
+
+@pytest.mark.core
+def test_numbers_are_swept_without_compiling_again(caplog):
+    def compilations(settings):
+        axes = ["snr_db", "step_size", "noise.probability", "noise.variance_ratio"]
+        sweep = dict(zip(axes, settings, strict=True))
+        caplog.clear()
+        with jax.log_compiles(), caplog.at_level(logging.WARNING):
+            mmw_jax.run(SMALL | LMS | {"array": 3, "sweep": sweep}, quiet=True)
+        return sum("Finished XLA compilation" in line for line in caplog.messages)
+
+    first = compilations([[0, 10], [0.1, 0.2], [0, 0.1], [10, 100]])
+    assert 0 < first <= 3  # For 16 points: the start, the iteration and the theory's draws.
+    assert compilations([[5, 7], [0.3, 0.4], [0.2, 0.3], [2, 3]]) == 0
+
+
+def test_a_large_batch_is_chunked_without_being_asked(monkeypatch):
+    work = simulation({"array": [8, 8]} | LMS)
+    chunk = work.chunk_size(10**5)
+    assert work.memory(chunk) < 10**7
+    monkeypatch.setattr(devices.Devices, "memory", work.memory(chunk) // 2)
+    assert work.memory(work.chunk_size(10**5)) <= work.devices.memory
+
+
+def test_out_of_memory_halves_the_chunk(reference, monkeypatch):
+    work, sizes = simulation(SMALL | RFF), []
+    original = work._chunk
+
+    def limited(trials, size, tick):
+        sizes.append(size)
+        if size > 8:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return original(trials, size, tick)
+
+    monkeypatch.setattr(work, "_chunk", limited)
+    np.testing.assert_array_equal(curves(work, 37, 32), reference)
+    assert sizes[:4] == [32, 16, 8, 8]
+
+
+def test_an_absent_back_end_is_an_error():
+    if jax.default_backend() == "gpu":
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(mmw_jax.InputError, match="no GPU"):
+        mmw_jax.run(SMALL, backend="gpu")
+
+
+def test_equal_cells_are_computed_once():
+    study = config.load(SMALL | {"estimators": {"a": "lms", "b": "lms"}})
+    (task,) = plan.make(study, devices.select("cpu")).tasks
+    assert [row.label for row in task.rows] == ["a", "b"]
+
+
+@pytest.mark.slow
+def test_batched_lapack_calls_on_a_device_per_core_do_not_deadlock(tmp_path):
+    experiment = LMS | {"trials": 64, "iterations": 5, "data_streams": 2}
+    code, output = command.run(
+        command.arguments(tmp_path, experiment, tmp_path / "out"), devices.cores()
+    )
+    assert code == 0
+    assert "bit/s/Hz" in output

@@ -1,0 +1,150 @@
+"""What a second run reuses, and what it must not."""
+
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import mmw_jax
+from mmw_jax.engine import execute
+from mmw_jax.engine.simulate import Simulation
+from mmw_jax.estimators import ErrorWeight
+
+SMALL = {"array": 4, "iterations": 40, "step_size": 0.1, "trials": 4, "estimators": {"lms": {}}}
+WEIGHT = """
+from mmw_jax.estimators import ErrorWeight
+from gains import GAIN
+
+class Mine(ErrorWeight):
+    def weigh(self, error):
+        return GAIN * {} + 0 * error.real
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs in one folder. `run.computed` is the number of trials that the last call simulated."""
+    original = Simulation.run
+
+    def counted(self, trials, *arguments, **options):
+        run.computed += len(trials) * len(self.cells)
+        return original(self, trials, 4, **options)
+
+    def run(changes=None, **options):
+        run.computed = 0
+        options = {"out": tmp_path / "out", "figures": False} | options
+        return mmw_jax.run(SMALL | (changes or {}), **options)
+
+    monkeypatch.setattr(Simulation, "run", counted)
+    monkeypatch.setattr(execute, "SAVE_SECONDS", -1)
+    return run
+
+
+def assert_same(first, second):
+    xr.testing.assert_equal(*(each.drop_vars("reused_trials") for each in (first, second)))
+
+
+@pytest.mark.core
+def test_only_what_is_new_is_computed(run, capsys):
+    first = run()
+    assert_same(run(), first)
+    assert run.computed == 0
+    assert "4 trials reused" in capsys.readouterr().out
+    more = run({"trials": 10})
+    assert run.computed == 6
+    assert_same(more, run({"trials": 10}, out=None))
+    run({"snr_db": [20, 30]})
+    assert run.computed == 4
+    run({"estimators": {"renamed": "lms", "mcc": {}}})
+    assert run.computed == 4
+    assert_same(run(fresh=True), first)
+    assert run.computed == 4
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": 1},
+        {"iterations": 41},
+        {"step_size": 0.11},
+        {"snr_db": 20.001},
+        {"noise": {"probability": 0.2}},
+        {"estimators": {"lms": {"step_size": 0.2}}},
+        pytest.param({"snr_reference": "total"}, marks=pytest.mark.slow),
+        pytest.param({"array": [2, 2]}, marks=pytest.mark.slow),
+        pytest.param({"precision": "float64"}, marks=pytest.mark.slow),
+        pytest.param({"channel": {"correlation": 0.5}}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_changed_setting_is_computed_again(run, change):
+    run()
+    run(change)
+    assert run.computed == 4
+
+
+def test_a_changed_data_file_is_computed_again(run, tmp_path):
+    experiment = {"channel": {"type": "file", "path": str(tmp_path / "h.npy")}}
+    for seed, computed in [(0, 4), (0, 0), (1, 4)]:
+        np.save(tmp_path / "h.npy", np.random.default_rng(seed).normal(size=(5, 4, 4, 2)) @ [1, 1j])
+        run(experiment)
+        assert run.computed == computed
+
+
+@pytest.mark.slow
+def test_changed_source_is_computed_again(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    experiment = {"estimators": {"lms": {}, "mine": {"type": f"{tmp_path}/mine.py:Mine"}}}
+    found = []
+    for gain, factor, computed in [(1, 1, 8), (1, 1, 0), (1, 2, 4), (3, 2, 4)]:
+        (tmp_path / "gains.py").write_text(f"GAIN = {gain}")
+        (tmp_path / "mine.py").write_text(WEIGHT.format(factor))
+        found.append(run(experiment).mse_db.sel(estimator="mine").item())
+        assert run.computed == computed
+    assert len(set(found)) == 3
+
+
+@pytest.mark.slow
+def test_a_notebooks_class_is_never_reused(run):
+    gain = [1.0]
+
+    class Mine(ErrorWeight):
+        def weigh(self, error):
+            return gain[0] + 0 * error.real
+
+    first = run({"estimators": {"mine": Mine()}})
+    gain[0] = 3.0
+    assert run({"estimators": {"mine": Mine()}}).mse_db != first.mse_db
+    assert run.computed == 4
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.unlink(),
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(path.read_bytes()[:-100]),
+        lambda path: path.write_bytes(path.read_bytes()[:-2000] + bytes(2000)),
+    ],
+    ids=["deleted", "emptied", "truncated", "zeroed"],
+)
+@pytest.mark.parametrize("which", [1, -1])
+def test_a_spoilt_chunk_is_computed_again(run, tmp_path, spoil, which):
+    unbroken = run({"trials": 12})
+    spoil(sorted(tmp_path.glob("out/store/*/*.npz"))[which])
+    (tmp_path / "out/results.nc").write_bytes(b"cut short")
+    assert_same(run({"trials": 12}), unbroken)
+    assert run.computed == 4
+    assert_same(mmw_jax.load(tmp_path / "out"), unbroken)
+
+
+@pytest.mark.parametrize("other", [{"trials": 2}, {"snr_db": 0}])
+def test_another_experiment_destroys_nothing(run, tmp_path, other):
+    first = run({"trials": 8})
+    table = (tmp_path / "out/summary.csv").read_text()
+    run(other)
+    (earlier,) = (tmp_path / "out/earlier").iterdir()
+    assert_same(mmw_jax.load(earlier), first)
+    assert (earlier / "summary.csv").read_text() == table
+    run({"trials": 8})
+    assert run.computed == 0
