@@ -72,7 +72,7 @@ def dump(document: Any) -> str:
     """YAML that `read` turns back into `document`."""
     yaml = YAML(typ="safe", pure=True)
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 100
+    yaml.width = MAX_BYTES  # A key that is folded over two lines would not load again.
     stream = io.StringIO()
     yaml.dump(document, stream)
     return stream.getvalue()
