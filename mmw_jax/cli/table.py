@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mmw_jax.results import axes, summary
+from mmw_jax.results.statistics import STALLED_RATIO, decibels
 
 _COLUMNS = {
     "mse_db": "mse dB",
@@ -26,6 +27,7 @@ _COLUMNS = {
 def print_summary(results: xr.Dataset) -> None:
     rows = summary(results)
     rows["interval"] = rows.mse_high_db - rows.mse_db
+    rows["above_floor"] = rows.median_db > rows.theory_db + decibels(STALLED_RATIO)
     shown = {name: title for name, title in _COLUMNS.items() if rows[name].notna().any()}
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     keys = [*axes(results), "estimator"]
@@ -55,6 +57,7 @@ def _remarks(row: dict[Any, Any]) -> list[str]:
     remarks = [f"{row[name]} {name}" for name in ("diverged", "stalled") if row[name]]
     flags = {
         "not settled": row["settled"] is False and not row["diverged"],
+        "stalled above its floor": row["settled"] is True and row["above_floor"],
         "heavy tail": row["heavy_tailed"] and not row["diverged"],
         "partial": row["partial"],
         "oracle": row["oracle"],

@@ -10,6 +10,7 @@ import numpy as np
 from mmw_jax.config import Row, Study
 from mmw_jax.config.build import Builder
 from mmw_jax.config.problems import Origin, Problems
+from mmw_jax.engine import user_code
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.fingerprint import Fingerprints, has_user_code
 from mmw_jax.engine.precision import float64_reason
@@ -134,9 +135,13 @@ def _check_traces(study: Study, precisions: list[str], problems: Problems) -> No
     seen = set()
     for row, precision in zip(study.rows, precisions, strict=True):
         model = Model.of(row.cell)
-        if (not model.adaptive or has_user_code(row.cell)) and Structure.of(model) not in seen:
-            seen.add(Structure.of(model))
+        if (structure := Structure.of(model)) in seen:
+            continue
+        seen.add(structure)
+        if has_user_code(row.cell):
+            user_code.check(row, precision, problems)
+        elif not model.adaptive:
             try:
-                trace(Structure.of(model), precision)
+                trace(structure, precision)
             except InputError as error:
                 Builder(problems).report(row.section, ("estimators", row.label), error)
