@@ -6,6 +6,7 @@ noise: {type: bernoulli_gaussian, probability: 0.1, variance_ratio: 100}
 estimators:
   lms: {type: lms}
   rff_mcc: {type: rff_mcc}
-  cauchy: {type: ./custom_estimator.py:Cauchy}
+  # LMS runs first, as a narrow weight would stall on the large errors of a zero start.
+  cauchy: {type: ./custom_estimator.py:Cauchy, warm_start: 1000}
 sweep:
-  estimators.cauchy.width: [4, 8, 16]
+  estimators.cauchy.width: [0.5, 1, 2]
