@@ -96,3 +96,18 @@ def test_tex_compiles_the_plots_and_the_summary(results, tmp_path):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("octave-cli"), reason="needs Octave")
+def test_octave_reads_the_mat_file(results, tmp_path):
+    export(results, "mat", tmp_path)
+    script = (
+        "load results.mat; k = find(strcmp(summary.estimator, '$x_1$ & 50%') & summary.snr_db < 0);"
+        "printf('%.17g ', summary.mse_db(k), curves(k).iteration(end), size(trials.mse));"
+    )
+    command = ["octave-cli", "--norc", "--eval", script]
+    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    table = summary(results)
+    expected = table.mse_db[(table.estimator == "$x_1$ & 50%") & (table.snr_db < 0)].item()
+    assert list(map(float, printed.split())) == [expected, 40, len(table), 3]

@@ -49,15 +49,17 @@ def file_names(texts: Sequence[str]) -> list[str]:
 
     >>> file_names(["curve a/b", "curve A b", "curve lms snr_db -2.5"])
     ['curve_a_b_c88ed7e8', 'curve_A_b_775b8dc7', 'curve_lms_snr_db_-2.5']
+    >>> file_names(["curve μ-Über", "curve 新"])
+    ['curve_mu-Uber', 'curve_u65b0']
     """
     return _distinct([_ascii(text, r".\-") for text in texts], texts, 120)
 
 
 def _ascii(text: str, also: str) -> str:
+    """Greek letters by name, accented ones without the accent, and the rest by code point."""
     letters = unicodedata.normalize("NFKD", text.translate(str.maketrans(_GREEK)))
-    return re.sub(f"[^A-Za-z0-9{also}]+", "_", letters.encode("ascii", "ignore").decode()).strip(
-        "_"
-    )
+    coded = "".join(c if c.isascii() else f"u{ord(c):x}" * c.isalpha() for c in letters)
+    return re.sub(f"[^A-Za-z0-9{also}]+", "_", coded).strip("_")
 
 
 def _distinct(names: list[str], texts: Sequence[str], longest: int) -> list[str]:
