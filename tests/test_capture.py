@@ -80,6 +80,18 @@ def test_a_cube_of_blocks_follows_its_formats_order(tmp_path, suffix):
     np.testing.assert_array_equal(np.load(tmp_path / "h.npy"), expected)
 
 
+def test_a_numpy_function_estimates_a_single_antennas_capture():
+    def mine(Y, W, F):
+        return np.linalg.pinv(W.conj().T) @ Y[0] / F
+
+    channel, arrays = capture(beams=(20, 1))
+    w, h = arrays["W"], 1e-9 * channel[:, :1]
+    arrays = {"Y": 2j * w.conj().T @ h[:, 0], "W": w, "F": 2j}
+    assert nmse_db(estimate(arrays, (4, 3), tx_array=1, estimator=mine).channel, h) < -200
+    with pytest.raises(InputError, match=r"failed at line \d+ of test_capture.py"):
+        estimate(arrays, (4, 3), tx_array=1, estimator=lambda Y, W, F: W @ W)
+
+
 def test_an_adaptive_filter_converges_on_a_few_blocks():
     channel, arrays = capture(beams=(36, 24))
     result = estimate(arrays, **ENDS, estimator="lms")

@@ -44,11 +44,10 @@ class Estimate:
         if self.noise is not None:
             impulses = "impulses with probability {probability:.2g} and variance ratio "
             impulses += "{variance_ratio:.3g}"
-            lines.append(
-                "Noise     background variance {background_variance:.3g} "
-                "(SNR {snr_db:.1f} dB per measurement); ".format(**self.noise)
-                + (impulses.format(**self.noise) if self.noise["probability"] else "no impulses")
-            )
+            noise = "Noise     background variance {background_variance:.3g}"
+            noise += " (SNR {snr_db:.1f} dB per measurement)" if self.channel.any() else ""
+            noise += f"; {impulses if self.noise['probability'] else 'no impulses'}"
+            lines.append(noise.format(**self.noise))
         if self.paths is not None:
             lines.append(f"Paths     {len(self.paths) or 'none above the noise'}")
             if len(self.paths):

@@ -9,9 +9,12 @@ import pandas as pd
 
 from mmw_jax.arrays import Link
 from mmw_jax.capture.result import Estimate, cosine_columns
+from mmw_jax.config.catalog import is_built_in
 from mmw_jax.draws import trial_key
 from mmw_jax.engine import devices
+from mmw_jax.engine.user_code import explain
 from mmw_jax.estimators import BatchEstimator, Estimator, Pilots
+from mmw_jax.estimators.numpy_function import NumpyEstimator
 from mmw_jax.estimators.recorded import estimate_from
 from mmw_jax.estimators.robust_nomp import NompFit, RobustNomp
 from mmw_jax.operators import KroneckerSensing
@@ -71,16 +74,20 @@ def _run(
         return estimate_from(estimator, pilots, trial_key(0, 0), iterations), None
 
     try:
-        with devices.numerics("float32"):
-            channel, fit = jax.device_get(run(*(jnp.asarray(array, complex) for array in capture)))
+        if isinstance(estimator, NumpyEstimator):
+            channel, fit = estimator.call(*capture, seed=0), None
+        else:
+            with devices.numerics("float32"):
+                channel, fit = jax.device_get(run(*(jnp.asarray(a, complex) for a in capture)))
     except SettingError as error:
         raise InputError(f"estimator.{error}") from error
-    if np.shape(channel) != link.shape:
-        raise InputError(
-            f"The estimate has the shape {np.shape(channel)}, and H has {link.shape}. "
-            "mmw_jax.testing.check_estimator helps to find the cause."
-        )
-    return channel.astype(np.complex128), fit
+    except Exception as error:
+        if is_built_in(type(getattr(estimator, "weight", estimator))):
+            raise
+        raise InputError(f"The estimator {explain.failure(error)}") from error
+    if message := explain.wrong_estimate(channel, link, capture.measurements.shape[1:]):
+        raise InputError(f"The estimator {message}")
+    return np.asarray(channel, np.complex128), fit
 
 
 @np.errstate(divide="ignore")

@@ -27,6 +27,11 @@ class Capture(NamedTuple):
 def read_capture(source: Path | Mapping[str, Any], antennas: tuple[int, int]) -> Capture:
     """Y, W and F from a file or a mapping, checked against the (rx, tx) antenna counts."""
     y, w, f = (_numbers(name, array) for name, array in zip(NAMES, _arrays(source), strict=True))
+    # With one antenna or one beam at an end, NumPy's arrays often lack that axis.
+    w, f = (
+        beams.reshape(count, -1) if beams.ndim < 2 and count in (1, beams.size) else beams
+        for beams, count in zip((w, f), antennas, strict=True)
+    )
     _check_beams("W", w, "rx", antennas[0])
     _check_beams("F", f, "tx", antennas[1])
     blocks_last = isinstance(source, Path) and is_matlab(source)
@@ -80,6 +85,8 @@ def _check_beams(name: str, beams: np.ndarray, end: str, antennas: int) -> None:
 
 def _blocks_first(y: np.ndarray, beams: tuple[int, int], blocks_last: bool) -> np.ndarray:
     """Where both ends of Y could hold the blocks, the file's format decides, as for channels."""
+    if y.ndim == 1 and 1 in beams and y.size == max(beams):
+        y = y.reshape(beams)
     readings = [y[None]] if y.ndim == 2 else [y, np.moveaxis(y, -1, 0)] if y.ndim == 3 else []
     for reading in readings[::-1] if blocks_last else readings:
         if reading.shape[1:] == beams:

@@ -67,7 +67,7 @@ def _users_line(error: Exception) -> str:
     return ":"
 
 
-def wrong_estimate(estimate: Any, link: Link, beams: tuple[int, int]) -> str | None:
+def wrong_estimate(estimate: Any, link: Link, beams: tuple[int, ...]) -> str | None:
     """Why `estimate` cannot be an H of this link, if it cannot."""
     shape = getattr(estimate, "shape", None)
     if shape == link.shape:
