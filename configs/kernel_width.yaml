@@ -16,7 +16,7 @@ estimators:
   rff_mcc: {type: rff_mcc, features: 64}
   warm_mcc: {type: mcc, warm_start: 700}   # about as long as LMS takes to settle
 sweep:
-  estimators.lms.step_size: [7e-3, 5e-3, 3e-3, 2e-3, 1e-3, 5e-4]
+  estimators.lms.step_size: [7e-3, 5e-3, 4e-3, 3e-3, 2e-3, 1e-3]
   estimators.mcc.kernel_gamma: &widths [1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
   estimators.warm_mcc.kernel_gamma: *widths
   estimators.rff_mcc.kernel_scale: [1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]

@@ -2,7 +2,7 @@
 # With these beams λ_max = 1. The paper states no SNR for this figure.
 seed: 0
 trials: {cpu: 32, gpu: 512, tpu: 512}
-iterations: 1000
+iterations: 500
 array: [8, 4]
 rf_chains: 8
 snr_db: 20

@@ -117,6 +117,15 @@ def test_a_diverged_row_is_marked_on_the_edge_and_stretches_no_axis(one_noise):
     assert panel.get_ylim()[1] < one_noise.paper_eq30_db.max() + 5  # The highest finite value.
 
 
+def test_a_mean_that_levels_off_far_above_its_floor_is_marked_and_has_no_settling_time(one_noise):
+    rows = one_noise.sel(estimator=["lms"])
+    rows = rows.assign(theory_db=rows.theory_db.where(rows.snr_db != 10, -60))
+    assert not rows.stalled.any()  # As when all trials stall: none is above the median.
+    (panel,) = plots.plot(rows, "snr_db", "settling_iterations").axes
+    assert marks(panel, "stalled trials") == [(10, panel.get_ylim()[1])]
+    assert np.isnan(data_lines(panel)[0].get_ydata()).tolist() == [False, True, False]
+
+
 @pytest.mark.core
 def test_a_label_is_shown_as_typed(one_noise, tmp_path):
     figure = plots.plot(one_noise.sel(estimator=["lms", ODD_LABEL]), "snr_db")

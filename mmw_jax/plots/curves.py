@@ -11,6 +11,8 @@ from mmw_jax.plots.key import Key
 
 HEADROOM_DB = 40
 """How far above its start a curve is followed."""
+MARKER_SPACING = 0.2
+"""Along a curve, as a share of the panel's diagonal."""
 
 
 def draw(panel: Axes, rows: pd.DataFrame, key: Key) -> None:
@@ -36,8 +38,7 @@ def _curve(
     kept = ~np.isnan(row.curve_db)
     x, heavy = row.iteration[kept], row.curve_heavy_tailed[kept] == 1
     y, look = np.minimum(row.curve_db[kept], limits[1] + 1e3), key.look(row.Index)
-    every = max(1, len(x) // 5)
-    panel.plot(x, y, markevery=(int(phase * every), every), **look)
+    panel.plot(x, y, markevery=(phase * MARKER_SPACING, MARKER_SPACING), **look)
     low, high = row.curve_low_db[kept], row.curve_high_db[kept]
     panel.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
     median = np.where(heavy, row.curve_median_db[kept], np.nan)

@@ -195,6 +195,6 @@ def note(rows: pd.DataFrame, x: str, y: str) -> str:
     heavy = any(
         (c == 1).any() for c in (rows.curve_heavy_tailed if curved else [rows.heavy_tailed])
     )
-    caveat = "too narrow beside a median: there," if curved else "left out where"
-    but = f", {caveat} rare trials dominate the mean" if heavy else ""
-    return f"{conventions[0]} {trials}; 95% {'bands' if curved else 'intervals'}{but}."
+    spread = "bands. A band is too narrow" if curved else "intervals, left out"
+    but = f"{spread} where rare trials dominate the mean; the median is drawn there"
+    return f"{conventions[0]} {trials}; 95% {but if heavy else 'bands' if curved else 'intervals'}."

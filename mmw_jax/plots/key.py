@@ -72,16 +72,18 @@ class Key:
         shown = changes | {"color": GUIDES[name]["color"]} if "linestyle" in changes else {}
         self._guides.setdefault(name, Line2D([], [], **GUIDES[name] | shown))
 
-    def mark(self, panel: Axes, rows: pd.DataFrame, x: ArrayLike, y: ArrayLike) -> None:
+    def mark(
+        self, panel: Axes, rows: pd.DataFrame, x: ArrayLike, y: ArrayLike, **changes: Any
+    ) -> None:
         """Rings the points of the rows that cannot be taken at face value."""
         flags = {
             "not settled": (rows.settled == 0) & ~(rows.diverged > 0),
-            "stalled trials": rows.stalled > 0,
+            "stalled trials": rows.stuck,
             "partial": rows.partial == 1,
             "diverged": rows.diverged > 0,
         }
         for name, raised in flags.items():
-            self.guide(panel, name, np.asarray(x)[raised], np.asarray(y)[raised])
+            self.guide(panel, name, np.asarray(x)[raised], np.asarray(y)[raised], **changes)
 
     def entries(self) -> list[tuple[Artist, str]]:
         return self._entries + [(self._guides[n], n) for n in GUIDES if n in self._guides]

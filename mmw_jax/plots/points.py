@@ -79,7 +79,8 @@ def draw_lines(panel: Axes, rows: pd.DataFrame, x: str, y: str, key: Key) -> Non
         for name, column in guides.items():
             lone = name.startswith("median") or column[line.index].count() == 1
             key.guide(panel, name, at, column[line.index], **_guide_look(name, lone, look, key))
-        key.mark(panel, line, at, np.where(np.isnan(height), _missing(line, limits), height))
+        marked = np.where(np.isnan(height), _missing(line, limits), height)
+        key.mark(panel, line, at, marked, color=look["color"])
     panel.set_ylim(limits)
     if scales.is_logarithmic(rows[x]) and not x.endswith("_db"):
         _use_logarithm(panel, rows[x].dropna().unique())

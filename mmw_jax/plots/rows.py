@@ -12,12 +12,21 @@ from mmw_jax.results import axes, schema, summary
 
 Group = tuple[dict[str, Any], pd.DataFrame]
 
+STUCK_DB = 10
+
 
 def table(results: xr.Dataset) -> pd.DataFrame:
-    """The summary in plain floats, where each curve is an array in one cell."""
+    """The summary in plain floats, where each curve is an array in one cell.
+
+    `stalled` counts trials far above the median, so it is 0 when all of them stall. `stuck` also
+    holds where the mean has levelled off far above its floor. Such a row has no settling time.
+    """
     rows = summary(results)
     rows = rows.astype(dict.fromkeys((*schema.COUNTS, *schema.FLAGS), "Float64"))
     rows = rows.astype(dict.fromkeys((*schema.COUNTS, *schema.FLAGS), float))
+    levelled = (rows.settled == 1) & (rows.mse_db > rows.theory_db + STUCK_DB)
+    rows["stuck"] = ((rows.stalled > 0) | levelled) & ~(rows.diverged > 0)
+    rows["settling_iterations"] = rows.settling_iterations.mask(rows.stuck)
     iterations = np.atleast_1d(results.iteration.values)
     for name in schema.CURVE_COLUMNS:
         curves = results[name].transpose(*results.trials.dims, ...).values

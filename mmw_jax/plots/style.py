@@ -38,7 +38,7 @@ _FONTS = ("STIXGeneral", "DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "
 _SETTINGS = {
     "font.size": 8,
     "axes.titlesize": 8,
-    "axes.titlepad": 3,
+    "axes.titlepad": 6,  # Clear of the marks on a panel's upper edge.
     "axes.labelpad": 2,
     "axes.linewidth": 0.5,
     "axes.grid": True,
@@ -59,6 +59,8 @@ _SETTINGS = {
     "ytick.major.size": 2.5,
     "xtick.major.width": 0.5,
     "ytick.major.width": 0.5,
+    "xtick.minor.size": 1.3,
+    "xtick.minor.width": 0.4,
     "savefig.dpi": 300,
     "pdf.fonttype": 42,  # TrueType. IEEE refuses the default, Type 3.
     "ps.fonttype": 42,
@@ -126,6 +128,7 @@ def caption(figure: Figure, entries: Sequence[tuple[Artist, str]], note: str = "
         used += _legend(figure, entries, used).get_window_extent().height / figure.dpi
     height = figure.get_figheight() + used
     figure.set_figheight(height)
+    figure.align_ylabels()
     figure.set_layout_engine("constrained", rect=(0, used / height, 1, 1 - used / height))
 
 

@@ -74,7 +74,7 @@ def _step_bound(rows: pd.DataFrame) -> Finding | None:
     after = f" Trials diverge from {lost.min():.3g} on." if len(lost) else ""
     start = extent(ours.start_db, ".1f")
     measured = (
-        f"From {start} dB, rff_mcc ends at, by μ·λ_max: {levels or 'no finite error'}.{after}"
+        f"rff_mcc starts at {start} dB. Its end, by μ·λ_max: {levels or 'no finite error'}.{after}"
     )
     return Finding("fails" if len(worse) else "holds", measured)
 
@@ -99,7 +99,7 @@ def _beats_eq30(rows: pd.DataFrame) -> Finding | None:
         return None
     measured = (
         f"Up to {LOW_SNR_DB} dB SNR it is below the first form at {(over < 0).sum()} of "
-        f"{len(over)} points, and {extent(over)} dB above it in all."
+        f"{len(over)} points. Its floor less the first form is {extent(over)} dB."
     )
     return Finding(verdict(over < 0), measured)
 
@@ -142,7 +142,7 @@ def _matches_mcc(rows: pd.DataFrame) -> Finding | None:
     if (both := paired(rows, "mcc")).empty:
         return None
     gain = both.mse_db_other - both.mse_db
-    measured = f"rff_mcc is {extent(gain)} dB below the tuned mcc."
+    measured = f"rff_mcc gains {extent(gain)} dB over the tuned mcc."
     return Finding(verdict(gain >= -CLOSE_DB), measured)
 
 
@@ -210,8 +210,12 @@ def _beats(rows: pd.DataFrame, rival: str) -> Finding | None:
     if (both := paired(rows, rival)).empty:
         return None
     gain = both.mse_db_other - both.mse_db
-    side, by = ("above", -gain) if (gain < 0).all() else ("below", gain)
-    return Finding(verdict(gain > 0), f"rff_mcc is {extent(by)} dB {side} {rival}.")
+    if (gain < 0).all():
+        return Finding("fails", f"rff_mcc is {extent(-gain)} dB above {rival}.")
+    measured = (
+        f"It is lower at {(gain > 0).sum()} of {len(gain)} points, and gains {extent(gain)} dB."
+    )
+    return Finding(verdict(gain > 0), measured)
 
 
 _ALL = (*CURVES, *FLOORS)
@@ -226,7 +230,7 @@ CLAIMS = (
     Claim("MCC is sensitive to its kernel width", [12], _mcc_is_sensitive),
     Claim("It does as well as MCC at the ideal width, both from zero", _ALL, _matches_mcc),
     Claim(
-        "The same, if MCC may start as LMS",
+        "It does as well as MCC that starts as LMS and settles no later",
         [12],
         lambda rows: _as_fast(rows, "warm_mcc", "kernel_gamma"),
     ),

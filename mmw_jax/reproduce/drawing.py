@@ -14,8 +14,6 @@ from mmw_jax.plots.key import Key
 from mmw_jax.reproduce.evidence import setting
 from mmw_jax.theory import printed
 
-SHOWN_ITERATIONS = 200
-"""Figure 7 shows this many. Its longer run serves to judge the steps next to the limit."""
 _LEVELS = ("mse_db", "mse_low_db", "mse_high_db", "median_db", "theory_db", "paper_eq30_db")
 
 
@@ -71,17 +69,13 @@ def step_size(rows: pd.DataFrame) -> Figure:
         figure, panels = style.column([1.9] * len(filters))
         key = Key(rows, _lines(rows, "estimator"))
         for panel, (values, part) in zip(panels, filters, strict=True):
-            curves.draw(panel, _first_iterations(part), key)
+            curves.draw(panel, part, key)
             _label(panel, "", style.literal(f"MSE of {values['estimator']} (dB)", 30))
-        panels[-1].set_xlabel(names.title("iteration"))
+        panels[-1].set_xscale("symlog", linthresh=1, linscale=0.25, subs=range(2, 10))
+        panels[-1].set(xlabel=names.title("iteration"), xlim=(0, rows.blocks.max()))
+        panels[-1].xaxis.set_major_formatter("{x:g}")
         limits = f"2/λmax = {2 / largest:.3g}; Eq. 27 gives {printed.eq27_as_printed(largest):.3g}."
-        judged = f"Marks judge all {rows.blocks.max():,} iterations."
-        return _finish(figure, rows, key, "iteration", f"{limits} {judged}")
-
-
-def _first_iterations(rows: pd.DataFrame) -> pd.DataFrame:
-    late = rows.iteration.iloc[0] > SHOWN_ITERATIONS
-    return rows.assign(curve_db=[np.where(late, np.nan, curve) for curve in rows.curve_db])
+        return _finish(figure, rows, key, "iteration", limits)
 
 
 def kernel_width(rows: pd.DataFrame) -> Figure:
@@ -97,7 +91,10 @@ def kernel_width(rows: pd.DataFrame) -> Figure:
         if len(steady := rows[rows.steady & rows.settling_iterations.notna()]):
             points.draw_lines(both, steady, "settling_iterations", "mse_db", key)
         _label(both, "settling_iterations", "mse_db")
-        remark = "Bottom: the settled points above, and lms with ever smaller steps."
+        remark = (
+            "A mark on the middle panel's edge has no settling time. "
+            "Bottom: the settled points above, and lms with ever smaller steps."
+        )
         return _finish(figure, swept, key, "width", remark)
 
 

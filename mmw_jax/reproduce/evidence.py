@@ -18,19 +18,19 @@ SETTING = ("antennas", "paths", "probability", "variance_ratio", "step_size", "s
 def collect(number: int, study: config.Study, results: xr.Dataset) -> pd.DataFrame:
     """The rows of a figure. Titles and verdicts read settings here, so overrides show in them."""
     rows = table.table(results)
-    settings = pd.DataFrame([_settings(row.cell) for row in study.rows])
-    rows = rows.assign(figure=number, **{name: settings[name] for name in settings})
+    found = pd.DataFrame([settings(row.cell) for row in study.rows])
+    rows = rows.assign(figure=number, **{name: found[name] for name in found})
     rows["point"] = [row.index for row in study.rows]
     rows["variant"] = [row.name for row in study.rows]
     rows["start_db"] = [curve[0] if len(curve) else np.nan for curve in rows.curve_db]
     rows["curve_gap_db"] = [_curve_gap(row) for row in rows.itertuples()]
-    rows["steady"] = (rows.settled == 1) & (rows.stalled == 0) & (rows.partial == 0)
+    rows["steady"] = (rows.settled == 1) & ~rows.stuck & (rows.partial == 0)
     rows["largest_eigenvalue"] = _largest_eigenvalue(study.rows[0].cell, int(rows.trials.iloc[0]))
     rows["sweep"] = [tuple(table.keys(results))] * len(rows)
     return rows
 
 
-def _settings(cell: Cell) -> dict[str, Any]:
+def settings(cell: Cell) -> dict[str, Any]:
     scenario, weight = cell.scenario, getattr(cell.estimator, "weight", None)
     homes = {
         "paths": scenario.channel,

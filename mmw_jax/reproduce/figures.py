@@ -1,6 +1,6 @@
 """Each figure: the bundled config behind it, the part of that config's sweep, and its drawing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -14,6 +14,12 @@ class Recipe(NamedTuple):
     config: str
     overrides: tuple[str, ...]
     draw: Callable[[pd.DataFrame], Figure]
+
+    def settings(self, overrides: Sequence[str]) -> list[str]:
+        """Its overrides, then the user's. Whoever chooses the estimators gets none of ours."""
+        chosen = any(item.partition("=")[0].strip() == "estimators" for item in overrides)
+        own = [item for item in self.overrides if not (chosen and item.startswith("estimators."))]
+        return [*own, *overrides]
 
 
 _SMALL, _LARGE = ("link=32x32",), ("link=64x64",)

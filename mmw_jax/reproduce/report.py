@@ -89,21 +89,22 @@ def _least_squares(rows: pd.DataFrame) -> list[str]:
 
 
 def _error(row: Any) -> str:
-    return claims.extent([row.mse_db]) + (" (not settled)" if row.settled == 0 else "")
+    level = claims.extent([row.mse_db]).replace("inf", "∞")
+    return level + (" (not settled)" if row.settled == 0 and not row.diverged else "")
 
 
 def _figure(
     number: int, rows: pd.DataFrame, data: xr.Dataset, overrides: Sequence[str]
 ) -> list[str]:
     recipe = FIGURES[number]
-    options = [word for item in (*recipe.overrides, *overrides) for word in ("--set", item)]
+    options = [word for item in recipe.settings(overrides) for word in ("--set", item)]
     parts = [
         f"### Figure {number}. {recipe.subject}: {evidence.setting(rows)}",
         f"![Figure {number}]({stem(number)}.png)",
         f"    {shlex.join(['mmw-jax', 'sweep', '--config', recipe.config, *options])}",
         f"All numbers are in {stem(number)}/summary.csv ({data.attrs['compute_seconds']:,.0f} s).",
     ]
-    flagged = rows[(rows.settled == 0) | (rows.stalled > 0) | (rows.diverged > 0)]
+    flagged = rows[(rows.settled == 0) | rows.stuck | (rows.diverged > 0)]
     cells = [
         (_text(row.variant), f"{row.step_size:g}", f"{row.snr_db:g}", _error(row), _trials(row))
         for row in flagged.itertuples()
@@ -113,5 +114,7 @@ def _figure(
 
 
 def _trials(row: Any) -> str:
+    if row.stuck and not row.stalled:
+        return "most or all stalled"
     counts = {"diverged": row.diverged, "stalled": row.stalled}
     return ", ".join(f"{n:.0f} of {row.trials:.0f} {state}" for state, n in counts.items() if n)

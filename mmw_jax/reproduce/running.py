@@ -17,10 +17,10 @@ from mmw_jax.settings import InputError
 REPORT = "report.md"
 
 
-def _study(number: int, overrides: Sequence[str]) -> config.Study:
+def study(number: int, overrides: Sequence[str]) -> config.Study:
     if number not in FIGURES:
         raise InputError(f"There is no figure {number}. They run from 1 to {len(FIGURES)}.")
-    return config.load(FIGURES[number].config, [*FIGURES[number].overrides, *overrides])
+    return config.load(FIGURES[number].config, FIGURES[number].settings(overrides))
 
 
 def simulate(
@@ -32,7 +32,7 @@ def simulate(
 ) -> dict[int, xr.Dataset]:
     """The results of each figure. All configs are checked before anything is computed."""
     devices.claim_cores()
-    studies = {number: _study(number, overrides) for number in sorted(numbers)}
+    studies = {number: study(number, overrides) for number in sorted(numbers)}
     plans = {n: running.prepare(s, out / stem(n), backend, fresh) for n, s in studies.items()}
     results = {}
     for number, plan in plans.items():
@@ -45,7 +45,7 @@ def publish(
     results: Mapping[int, xr.Dataset], out: Path, overrides: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Writes the figures and the report for what `simulate` gave, and returns all their rows."""
-    tables = [evidence.collect(n, _study(n, overrides), data) for n, data in results.items()]
+    tables = [evidence.collect(n, study(n, overrides), data) for n, data in results.items()]
     for number, table in zip(results, tables, strict=True):
         style.save(FIGURES[number].draw(table), out / stem(number))
     rows = pd.concat(tables, ignore_index=True)
