@@ -1,5 +1,6 @@
 """Two-Gaussian noise (Eq. 12), fitted to residuals by expectation–maximisation."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from mmw_jax.estimators.lockstep import choose
 from mmw_jax.estimators.pooling import Pooled, Precisions, Samples
 from mmw_jax.fastmath import scaled
 
@@ -40,6 +42,12 @@ class NoiseFit(NamedTuple):
     def refit(self, powers: Powers, leverage: Scalar, steps: int) -> "NoiseFit":
         """The mixture after more steps of EM. Impulses stay the rarer and the stronger part."""
         return lax.fori_loop(0, steps, lambda _, fit: fit._step(powers, leverage), self)
+
+    def simplest(self, powers: Powers, leverage: Scalar) -> "NoiseFit":
+        """This mixture, settled, if it earns its two more unknowns (BIC), or else a Gaussian."""
+        mixture, gaussian = self.refit(powers, leverage, steps=32), self.gaussian(powers, leverage)
+        evidence = (mixture.log_density(powers) - gaussian.log_density(powers)).sum()
+        return choose(evidence > math.log(powers.size), mixture, gaussian)
 
     def _step(self, powers: Powers, leverage: Scalar) -> "NoiseFit":
         powers = powers + leverage * self.background

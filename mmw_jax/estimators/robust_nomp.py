@@ -1,7 +1,6 @@
 """Off-grid matching pursuit that learns the noise as it goes."""
 
 import functools
-import math
 from typing import Annotated, NamedTuple, final
 
 import jax.numpy as jnp
@@ -12,9 +11,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from mmw_jax.arrays import Dictionary, Link, Paths
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.estimators.grid import FalseAlarm, Grid, Oversampling
-from mmw_jax.estimators.lockstep import choose, in_turn_on_cpu
-from mmw_jax.estimators.noise_fit import NoiseFit
-from mmw_jax.estimators.nomp.hypothesis import Hypothesis
+from mmw_jax.estimators.lockstep import in_turn_on_cpu
+from mmw_jax.estimators.nomp.impostors import without_impostors
 from mmw_jax.estimators.nomp.newton import PathModel
 from mmw_jax.estimators.nomp.search import Search, detection_threshold
 from mmw_jax.estimators.pilots import Pilots
@@ -51,7 +49,10 @@ class RobustNomp(BatchEstimator):
     false_alarm: FalseAlarm = 0.01
     """Roughly the chance that it takes noise for one more path."""
     restarts: Annotated[int, Ge(0), Le(100)] = 3
-    """How often it searches again where many paths share a direction at one end."""
+    """How often it searches again for a faint path, or for paths that share a direction at one end.
+
+    It does so four times as often where those paths use up most of the other end's beams.
+    """
 
     def estimate(self, pilots: Pilots, key: PRNGKeyArray) -> Matrix:
         return self.fit(pilots).paths.matrix(pilots.link)
@@ -65,8 +66,8 @@ class RobustNomp(BatchEstimator):
         model = PathModel(link, observed)
         grid = Grid.build(Dictionary(self.oversampling), link, observed)
         capacity = max(1, min(self.max_paths, observed.distinct // model.unknowns))
-        best = Search(model, grid, threshold).run(capacity, self.restarts)
-        noise = _simplest_noise(best)
+        best = without_impostors(model, Search(model, grid, threshold).run(capacity, self.restarts))
+        noise = best.noise.simplest(power(best.residuals), best.leverage)
         order = lax.top_k(power(best.paths.gains), capacity)[1]
         rx, tx = (
             (end[order] + 1) % 2 - 1 for end in (best.paths.rx_cosines, best.paths.tx_cosines)
@@ -78,12 +79,3 @@ class RobustNomp(BatchEstimator):
             noise.probability,
             noise.impulse / noise.background,
         )
-
-
-def _simplest_noise(best: Hypothesis) -> NoiseFit:
-    """The mixture if it earns its two more unknowns (BIC), and otherwise a Gaussian."""
-    powers = power(best.residuals)
-    mixture = best.noise.refit(powers, best.leverage, steps=32)
-    gaussian = NoiseFit.gaussian(powers, best.leverage)
-    evidence = (mixture.log_density(powers) - gaussian.log_density(powers)).sum()
-    return choose(evidence > math.log(powers.size), mixture, gaussian)

@@ -29,7 +29,10 @@ NEAR = 0.15
 FAINT = 5.0
 """A path is faint if its measured energy, over the noise variance, is under so many thresholds."""
 CROWD = 0.4
-"""The share of an end's beams that the unknowns of paths in one direction must take to be a crowd."""
+"""Paths in one direction are a crowd if their unknowns take this share of an end's beams."""
+THRONG = 0.6
+"""The share at which a crowd gets `PERSISTENCE` times the restarts. False paths swell a crowd."""
+PERSISTENCE = 4
 
 
 def detection_threshold(link: Link, false_alarm: float) -> Float[Array, ""]:
@@ -55,7 +58,8 @@ class Search(NamedTuple):
 
         def worthwhile(state: tuple[Hypothesis, Array]) -> Array:
             best, turn = state
-            return (turn == 0) | ((turn <= restarts) & self._doubtful(best).any())
+            most = restarts * jnp.where(self._crowd(best).sum() >= THRONG, PERSISTENCE, 1)
+            return (turn == 0) | ((turn <= most) & self._doubtful(best).any())
 
         def restart(state: tuple[Hypothesis, Array]) -> tuple[Hypothesis, Array]:
             best, turn = state
@@ -140,10 +144,10 @@ class Search(NamedTuple):
         strengths = power(paths.gains) * seen / current.noise.background
         strengths = jnp.where(current.active, strengths, jnp.inf)
         faint = (strengths == strengths.min()) & (strengths < FAINT * self.threshold)
-        return jnp.where(crowd.any(), crowd, faint)
+        return jnp.where(crowd.sum() >= CROWD, crowd > 0, faint)
 
-    def _crowd(self, current: Hypothesis) -> Bool[Array, " paths"]:
-        """The paths in the most crowded direction of either end, if they are a crowd."""
+    def _crowd(self, current: Hypothesis) -> Float[Array, " paths"]:
+        """In the most crowded direction of one end, each path's share of the other end's beams."""
         link, (groups, _, rx_beams, tx_beams) = self.model.link, self.model.observed.samples.shape
         rx, tx = (overlap > 0.5 for overlap in self._overlaps(current))
         loads = (
@@ -151,8 +155,7 @@ class Search(NamedTuple):
             tx.astype(float) * (2 + len(axes(link.rx))) / (2 * groups * rx_beams),
         )
         load = jnp.concatenate(loads)
-        worst = load[lax.argmax(load.sum(axis=1), 0, jnp.int32)]
-        return (worst > 0) & (worst.sum() >= CROWD)
+        return load[lax.argmax(load.sum(axis=1), 0, jnp.int32)]
 
     def _overlaps(self, current: Hypothesis) -> tuple[Array, Array]:
         """The overlap of each pair of paths, at the receiver and at the transmitter."""
