@@ -7,7 +7,7 @@ from matplotlib.text import Text
 
 import mmw_jax
 from mmw_jax import cli, plots
-from mmw_jax.plots import style
+from mmw_jax.plots import fonts, style
 from mmw_jax.settings import InputError
 
 ODD_LABEL = r"_mine $\alpha^$ 50%"
@@ -132,6 +132,18 @@ def test_a_label_is_shown_as_typed(one_noise, tmp_path):
     with mpl.rc_context({"text.usetex": True}):  # The user's own settings do not reach it.
         figure.savefig(tmp_path / "figure.png")  # As mathematics, the label would not parse.
     assert ODD_LABEL in [label.replace(r"\$", "$") for label in legend(figure)]
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_character_that_no_font_has_is_reported_once(one_noise, tmp_path, caplog):
+    fonts._advise.cache_clear()
+    rows = one_noise.sel(estimator=["lms", "ls"])
+    plots.plot(rows, "snr_db")
+    assert not caplog.records
+    rows = rows.assign_coords(label=("estimator", ["\N{EGYPTIAN HIEROGLYPH A001}", "ls"]))
+    plots.plot(rows, "snr_db").savefig(tmp_path / "figure.png")
+    (record,) = caplog.records
+    assert "no font here has" in record.message
 
 
 @pytest.mark.parametrize("x", ["iteration", "snr_db", "estimator"])

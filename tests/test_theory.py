@@ -221,3 +221,9 @@ def test_the_gap_forgives_a_small_delay_and_nothing_else():
     assert theory.curve_gap_db(iterations, curve(1.06), curve(1)) > 1
     assert theory.curve_gap_db(iterations, curve(1) / 2, curve(1)) == pytest.approx(3.01, abs=0.01)
     assert not theory.curve_gap_db([0, 1], [1, np.nan], [1, 1]) < 100
+
+
+@pytest.mark.parametrize("step_size", [0.007, 1.0, 7.5])
+def test_the_first_form_of_eq30_is_the_floor_of_lms_with_a_quarter_of_the_step(step_size):
+    printed_floor = predicted("lms", step_size=step_size).paper_eq30
+    assert predicted("lms", step_size=step_size / 4).floor == pytest.approx(printed_floor)

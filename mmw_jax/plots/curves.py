@@ -40,7 +40,7 @@ def _curve(
     y, look = np.minimum(row.curve_db[kept], limits[1] + 1e3), key.look(row.Index)
     panel.plot(x, y, markevery=(phase * MARKER_SPACING, MARKER_SPACING), **look)
     low, high = row.curve_low_db[kept], row.curve_high_db[kept]
-    panel.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
+    panel.fill_between(x, low, high, color=look["color"], alpha=0.12, linewidth=0)
     median = np.where(heavy, row.curve_median_db[kept], np.nan)
     key.guide(panel, "median (heavy tail)", x, median, color=look["color"])
     key.guide(panel, "theory", x, row.curve_theory_db[kept])

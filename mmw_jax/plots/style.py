@@ -1,21 +1,22 @@
 """The house style: one IEEE column, embedded fonts, and lines that differ without colour."""
 
-import functools
+import contextlib
 import io
 import textwrap
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
-from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+
+from mmw_jax.plots import fonts
 
 COLUMN_INCHES = 3.5
 PANEL_INCHES = 1.9
@@ -34,7 +35,6 @@ DASHES = (
 )
 MARKERS = ("o", "s", "^", "D", "v", "P", "<", "*", ">", "X", "p")
 
-_FONTS = ("STIXGeneral", "DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS")
 _SETTINGS = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -67,15 +67,14 @@ _SETTINGS = {
 }
 
 
-@functools.cache
-def _fonts() -> list[str]:
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    return [name for name in _FONTS if name in installed]
-
-
-def house() -> AbstractContextManager[None]:
+@contextlib.contextmanager
+def house() -> Iterator[None]:
     """Draw inside this block. The user's own settings return at its end."""
-    return mpl.style.context(["default", _SETTINGS | {"font.family": _fonts()}])
+    settings = _SETTINGS | {"font.family": fonts.families()}
+    with mpl.style.context(["default", settings]), warnings.catch_warnings():
+        # One for each character and each drawing. `literal` says it once.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield
 
 
 class ColumnFigure(Figure):
@@ -114,6 +113,7 @@ def literal(text: str, width: int = 62) -> str:
     >>> print(literal("$x$"))
     \$x\$
     """
+    fonts.check(text)
     return textwrap.fill(text, width, max_lines=6, placeholder=" …").replace("$", r"\$")
 
 

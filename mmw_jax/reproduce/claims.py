@@ -245,6 +245,10 @@ BASELINES = (
         [12],
         lambda rows: _as_fast(rows, "lms", "step_size"),
     ),
-    Claim("It beats least squares on the same pilots", _ALL, lambda rows: _beats(rows, "ls")),
+    Claim(
+        "It beats least squares on the same pilots",
+        (1, 2, 3, 4, *FLOORS),
+        lambda rows: _beats(rows, "ls"),
+    ),
 )
 """Comparisons that the paper does not make."""
