@@ -6,7 +6,13 @@ from scipy import stats
 
 from mmw_jax import draws
 from mmw_jax.estimators import Fit, RffMcc
-from mmw_jax.estimators.weights.random_features import fitted_kernel, kernel
+from mmw_jax.estimators.weights.random_features import (
+    _sum_for_accelerator,
+    _sum_for_cpu,
+    fitted_kernel,
+    kernel,
+)
+from mmw_jax.fastmath import COSINE_GAIN
 
 
 @pytest.mark.core
@@ -22,6 +28,14 @@ def test_theta_is_the_feature_sum_to_1e4(features):
         predicted.astype(complex) + error, predicted.astype(complex), drawn[:, :2], drawn[:, 2]
     )
     np.testing.assert_allclose(theta, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 16, 20, 64, 150])
+def test_an_accelerator_takes_the_same_sum(count):
+    rng = np.random.default_rng(0)
+    features, planes = rng.normal(size=(count, 3)), list(rng.normal(size=(4, 100)))
+    cpu, other = (jax.jit(f)(features, planes) for f in (_sum_for_cpu, _sum_for_accelerator))
+    np.testing.assert_allclose(other, cpu, atol=1e-5 * count / COSINE_GAIN)
 
 
 def test_features_follow_eq_17():

@@ -69,23 +69,46 @@ def feature_sum(
 ) -> Float[Array, "*shape"]:
     """Φ(b)ᵀΦ(l) from b − l and b + l, by 2·cos x·cos y = cos(x − y) + cos(x + y)."""
     planes = stored_on_cpu([part.ravel() for z in (difference, total) for part in (z.real, z.imag)])
+    doubled = lax.optimization_barrier(features * jnp.array([1.0, 1.0, 2.0]))
+    summed = lax.platform_dependent(doubled, planes, cpu=_sum_for_cpu, default=_sum_for_accelerator)
+    return (summed * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET).reshape(difference.shape)
 
-    def summed(unroll: int, features: Features, planes: list[Array]) -> Array:
-        def add(partial: Array, feature: Array) -> tuple[Array, None]:
-            x, y, twice_phase = feature[0], feature[1], feature[2]
-            partial = partial + raised_cosine(x * planes[0] + y * planes[1])
-            return partial + raised_cosine(x * planes[2] + (y * planes[3] + twice_phase)), None
 
-        return lax.scan(add, jnp.zeros_like(planes[0]), features, unroll=unroll)[0]
+def _add_cosines(partial: Array, feature: Array, planes: list[Array]) -> Array:
+    x, y, twice_phase = feature
+    partial = partial + raised_cosine(x * planes[0] + y * planes[1])
+    return partial + raised_cosine(x * planes[2] + (y * planes[3] + twice_phase))
 
-    # A CPU has registers for a few features at a time; an accelerator wants one pass over memory.
-    raised = lax.platform_dependent(
-        lax.optimization_barrier(features * jnp.array([1.0, 1.0, 2.0])),
-        planes,
-        cpu=functools.partial(summed, 4),
-        default=functools.partial(summed, 64),
-    )
-    return (raised * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET).reshape(difference.shape)
+
+def _sum_for_cpu(features: Features, planes: list[Array]) -> Array:
+    """Four features a pass over the cache, which is what the vector registers hold."""
+
+    def add(partial: Array, feature: Array) -> tuple[Array, None]:
+        return _add_cosines(partial, feature, planes), None
+
+    return lax.scan(add, jnp.zeros_like(planes[0]), features, unroll=4)[0]
+
+
+def _sum_for_accelerator(features: Features, planes: list[Array]) -> Array:
+    """Up to 64 features a pass over memory, as four at a time in a reduction of 16.
+
+    A GPU runs a reduction of under 32 as a loop in each thread. Unrolled, the sum would need more
+    operands than XLA gives a kernel.
+    """
+    length = min(16, len(features))
+    width = min(4, -(-len(features) // length))
+    spare = -len(features) % (width * length)
+    filler = jnp.tile(jnp.array([0.0, 0.0, 0.5]), (spare, 1))  # Its cosines are 1 and −1.
+    groups = jnp.concatenate([features, filler]).reshape(-1, width, length, 3).swapaxes(2, 3)
+
+    def add(partial: Array, group: Array) -> tuple[Array, None]:
+        terms = jnp.zeros(())
+        for column in group[..., None]:
+            terms = _add_cosines(terms, column, planes)
+        return partial + terms.sum(axis=0), None
+
+    start = jnp.full_like(planes[0], spare * 2 * COSINE_OFFSET / COSINE_GAIN)
+    return lax.scan(add, start, groups)[0]
 
 
 def kernel(distance: np.ndarray) -> np.ndarray:
