@@ -1,6 +1,7 @@
 """A quick check of a new estimator, before hours are spent on it."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,7 +50,7 @@ def check_estimator(estimator: Any, *, phase_symmetric: bool = True) -> str:
     try:
         cell = config.load(_SETTINGS | {"estimators": {"yours": estimator}}).rows[0].cell
     except config.ConfigError as error:
-        problems = str(error).replace("estimators.yours.", "").splitlines()[1:]
+        problems = re.sub(r"estimators\.yours(\.type: |: |\.)", "", str(error)).splitlines()[1:]
         raise EstimatorError("\n".join(map(str.strip, problems))) from None
     chosen = cell.estimator
     name = type(getattr(chosen, "weight", chosen)).__name__
