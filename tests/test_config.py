@@ -162,6 +162,8 @@ def test_as_people_type_it(load, clean, typed):
         ('channel: {type: file, path: "C:\\new.npy"}', "line 1: channel.path: ", "forward slash"),
         ('channel: {type: file, path: "C:\\Users"}', "line 1: the text is not", "forward slash"),
         ("noise:\n\tprobability: 0.1", "line 2: the text is not valid YAML", "not tabs"),
+        ("estimators:\n lms:\n\xa0\xa0step_size: 1", "line 3: the text holds a no-break", "plain"),
+        ("```yaml\nseed: 1\n```", "line 1: the text is not valid YAML", "backticks"),
         ("seed:1\ntrials: 3", "line 2: the text is not valid YAML", "space after each colon"),
         ("seed: 1\n---\nseed: 2", "line 2: the text is not valid YAML", "one document"),
         ("%YAML 1.3\n---\nseed: 1", "the text is not valid YAML", "version"),

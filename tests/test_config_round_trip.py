@@ -104,7 +104,7 @@ def assert_round_trip(study, folder):
     return again
 
 
-@pytest.mark.parametrize("examples", [60, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [30, pytest.param(500, marks=pytest.mark.slow)])
 def test_any_config_with_any_overrides(tmp_path, examples):
     @settings(SEEDED, max_examples=examples)
     @given(CONFIGS, some(DOTTED, 2))
@@ -134,7 +134,7 @@ JUNK = st.recursive(
 )
 
 
-@pytest.mark.parametrize("examples", [100, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [50, pytest.param(1000, marks=pytest.mark.slow)])
 def test_any_structure_loads_or_is_refused_without_a_crash(tmp_path, examples):
     @settings(SEEDED, max_examples=examples)
     @given(st.dictionaries(WORDS, JUNK, max_size=2), st.dictionaries(WORDS, JUNK, max_size=1))

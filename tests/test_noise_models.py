@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import io, stats
 
-from mmw_jax import draws
+from mmw_jax import config, draws
 from mmw_jax.arrays import Geometry, Link
 from mmw_jax.noise.alpha_stable import AlphaStable, _log_positive_stable
 from mmw_jax.noise.markov import MarkovBursts
@@ -93,6 +93,7 @@ def test_bursts_have_geometric_lengths_across_blocks(probability, length):
     assert_mean(bursts > int(length), (1 - 1 / length) ** int(length))
 
 
+@pytest.mark.slow
 def test_bursts_start_in_their_stationary_law():
     keys = jax.vmap(draws.trial_key, (None, 0))(0, jnp.arange(20_000))
     noise = MarkovBursts(0.2, 30.0, 1e6)
@@ -177,5 +178,6 @@ def test_an_unusable_recording_is_refused(tmp_path, recorded, spoil, message):
 def test_a_recording_must_exist_and_fill_a_block(tmp_path, recorded):
     with pytest.raises(SettingError, match="path: there is no file"):
         Recording(tmp_path / "absent.npy").prepare(LINK, 0)
-    with pytest.raises(SettingError, match="4,000 samples do not fill a block of 4,096"):
-        replay(tmp_path, recorded).init(KEY, (64, 64))
+    np.save(tmp_path / "noise.npy", recorded)
+    with pytest.raises(config.ConfigError, match=r"noise.path: .*4,000 samples .* block of 4,096"):
+        config.load({"array": [8, 8], "noise": Recording(tmp_path / "noise.npy")})

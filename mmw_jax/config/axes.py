@@ -264,9 +264,7 @@ def hoist(tree: Section, problems: Problems) -> list[Axis]:
                 problems.add(".".join((*at, *inner)), origin, str(error))
     for keys, section, setting in walk(tree):
         origin, value = origin_of(section, keys[-1]), section.get(keys[-1])
-        if keys == ("channel", "axes") and isinstance(value, list | tuple) and "rx" in value:
-            section["axes"] = " ".join(map(str, value))  # One file's axes, and no sweep.
-        elif keys in (*ARRAY_KEYS, ("trials",)) or values.is_scalar(setting.hint):
+        if keys in (*ARRAY_KEYS, ("trials",)) or values.is_scalar(setting.hint):
             try:
                 if (listed := several(keys, value, setting.hint)) is not None:
                     axes.append(over(keys, listed, origin, tree))

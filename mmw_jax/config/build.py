@@ -192,6 +192,11 @@ class Builder:
         if experiment.snr_reference == "total" and no_variance:
             message = "cannot be total for a noise with no known, finite variance. Use background."
             self.report(tree, (), SettingError("snr_reference", message))
+        if link is not None and parts.keys() >= {"noise", "training"}:
+            try:
+                parts["noise"].check_block(parts["training"].shape(link))
+            except InputError as error:
+                self.report(tree["noise"], ("noise",), error)
         moves = "channel" in parts and parts["channel"].moves
         if experiment.observations == "fixed" and (moves or experiment.training.redrawn):
             message = "cannot be fixed with redrawn beams or a moving channel. Use fresh."

@@ -23,6 +23,7 @@ _LONG_TEXT = 100
 _TAG = "tag:yaml.org,2002:"
 _HINTS = {
     "\\t": "Use spaces, not tabs.",
+    "'`'": "Remove the lines of backticks around it.",
     "single document": "A config is one document: remove this '---'.",
     "values are not allowed": "Check the indentation and the space after each colon, here and on "
     "the line above. A range has no spaces: 0:5:30.",
@@ -60,7 +61,12 @@ def read(path: Path, problems: Problems) -> Any:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit for a config, {MAX_BYTES // 1024} KiB.")
-    return _Parser(problems, Origin(folder=path.resolve().parent)).parse(data)
+    parser = _Parser(problems, Origin(folder=path.resolve().parent))
+    for line, content in enumerate(data.splitlines(), 1):
+        # It looks like a space, but YAML takes no indentation from it.
+        if "\N{NO-BREAK SPACE}".encode() in content.partition(b"#")[0]:
+            parser.fail(line, "holds a no-break space, as from a web page. Type plain spaces.")
+    return parser.parse(data)
 
 
 def parse_value(text: str, origin: Origin, problems: Problems, key: str = "") -> Any:

@@ -30,6 +30,9 @@ class Noise(Part):
     ) -> tuple[Complex[Array, "..."], Any]:
         """One block of samples, and the next state."""
 
+    def check_block(self, shape: Shape) -> None:
+        """Raises `SettingError` if it cannot fill blocks of this shape."""
+
     def total_variance(self) -> Any:
         """E|w|² over the background variance, or None if it is infinite or unknown."""
         return None

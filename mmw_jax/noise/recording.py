@@ -65,12 +65,16 @@ class _Replay(Noise):
     mean_power: float
     description: str = eqx.field(static=True)
 
-    def init(self, key: PRNGKeyArray, shape: Shape) -> Lap:
+    def check_block(self, shape: Shape) -> None:
         length, block = len(self.samples), math.prod(shape)
         if length < block:
             raise SettingError(
                 "path", f"the recording's {length:,} samples do not fill a block of {block:,}"
             )
+
+    def init(self, key: PRNGKeyArray, shape: Shape) -> Lap:
+        self.check_block(shape)
+        length = len(self.samples)
         word, _ = draws.threefry(draws.stream(key, "start"), jnp.uint32(0))
         return Lap((word % length).astype(jnp.int32), jnp.int32(0), draws.uniform(key, ()))
 
