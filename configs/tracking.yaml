@@ -1,7 +1,7 @@
 # A fading channel: too small a step lags, and too large a step lets the noise in.
 seed: 0
 trials: {cpu: 16, gpu: 2048, tpu: 2048}
-iterations: 2000
+iterations: 6000
 array: [8, 4]
 snr_db: 0
 data_streams: 1

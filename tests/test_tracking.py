@@ -38,7 +38,10 @@ def assert_mean(values, expected):
     assert abs(values.mean() - expected) <= 4 * values.std() / np.sqrt(len(values))
 
 
-@pytest.mark.parametrize(("coefficient", "steps"), [(0.0, 1), (0.9, 5), (1 - 1e-8, 200)])
+@pytest.mark.parametrize(
+    ("coefficient", "steps"),
+    [pytest.param(0.0, 1, marks=pytest.mark.slow), (0.9, 5), (1 - 1e-8, 200)],
+)
 def test_gains_keep_their_power_and_decorrelate_geometrically(coefficient, steps):
     first, last = history(GaussMarkov(coefficient, paths=3), steps)
     assert_mean(np.abs(last) ** 2, 1)
@@ -47,6 +50,7 @@ def test_gains_keep_their_power_and_decorrelate_geometrically(coefficient, steps
     assert np.linalg.svd(np.concatenate([first, last], 2), compute_uv=False)[:, 3].max() < 1e-4
 
 
+@pytest.mark.slow
 def test_a_coefficient_of_one_is_the_geometric_channel():
     _, last = history(GaussMarkov(1.0, correlation=0.5, on_grid=True), 10, trials=4)
     still, _ = history(Geometric(correlation=0.5, on_grid=True), 0, trials=4)
@@ -64,6 +68,7 @@ def lms_tracking_error(step, coefficient, variance):
     return (step * variance + lag) / (2 - step)
 
 
+@pytest.mark.slow
 def test_the_best_step_size_is_where_tracking_theory_puts_it():
     coefficient, variance = 0.999, 0.1
     grid = np.geomspace(1e-3, 1, 1000)

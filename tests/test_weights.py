@@ -102,6 +102,7 @@ def test_auto_mcc_has_no_scale(blocks, scale):
     )
 
 
+@pytest.mark.slow
 def test_auto_mcc_accepts_a_lasting_jump_within_a_hundred_blocks():
     weight = AutoMcc()
     errors = draws.complex_normal(KEY, (5200, 8, 8)).at[5000:].multiply(100)
