@@ -1,1 +1,1 @@
-"""The pieces of `robust_nomp`: a linearised path model, one fit of it, and the search among fits."""
+"""The pieces of `robust_nomp`: a linearised path model, a fit of it, and the search among fits."""

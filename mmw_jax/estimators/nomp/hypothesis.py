@@ -42,7 +42,7 @@ class Hypothesis(NamedTuple):
         return self.prices > 0
 
     def pooled(self, robust: Bool[Array, ""] | bool = True) -> tuple[Pooled, Precisions]:
-        """The residual of each distinct measurement and its precision, in units of the background."""
+        """Each distinct measurement's residual, and its precision in units of the background."""
         weights = self.noise.precisions(power(self.residuals)) * self.noise.background
         return pool(self.residuals, jnp.where(robust, weights, 1))
 
