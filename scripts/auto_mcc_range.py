@@ -37,11 +37,11 @@ ROWS: dict[str, tuple[Any, Any, dict[str, Any]]] = {
 
 
 def arrival(row: xr.Dataset, level: float) -> float:
-    """The iteration at which the mean curve first falls to `level`."""
+    """The iteration at which the mean curve first falls to `level`; 1 if it starts below."""
     curve, iterations = row.curve_db.values, row.iteration.values
     first = np.flatnonzero(curve < level)[0]
     around = [first, max(first - 1, 0)]
-    return float(np.interp(level, curve[around], iterations[around]))
+    return max(1.0, float(np.interp(level, curve[around], iterations[around])))
 
 
 def measure(

@@ -90,6 +90,7 @@ def settings(cls: type) -> dict[str, Setting]:
 
 def has_plain_constructor(part: Any) -> bool:
     """Whether the part can be made again from its fields."""
+    cls: type = type(part)
     return set(inspect.signature(type(part).__init__).parameters) - {"self"} == set(
-        own_settings(type(part))
+        own_settings(cls)
     )
