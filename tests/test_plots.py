@@ -91,6 +91,20 @@ def test_lines_and_panels_are_as_chosen(results, lines, panels, titles, drawn):
         np.testing.assert_array_equal(line.get_xydata(), np.column_stack([SNRS, expected]))
 
 
+def test_along_a_result_each_estimator_follows_its_own_axis():
+    experiment = {
+        "array": 4,
+        "trials": 8,
+        "iterations": 200,
+        "estimators": {"a": "lms", "b": "lms"},
+    }
+    steps = {"estimators.a.step_size": [0.005, 0.1, 0.2], "estimators.b.step_size": [0.15, 0.3]}
+    figure = plots.plot(mmw_jax.run(experiment, set=steps, quiet=True), "settling_iterations")
+    assert legend(figure)[:2] == ["a", "b"]
+    assert [len(line.get_xdata()) for line in data_lines(figure.axes[0])] == [2, 2]
+    assert "left out: 1." in " ".join(figure.texts[0].get_text().split())  # μ = 0.005 is unsettled.
+
+
 def test_names_along_x_give_a_dot_plot(one_noise):
     chosen = one_noise.sel(estimator=["lms", "ls"], snr_db=[20])
     (panel,) = plots.plot(chosen, "estimator").axes

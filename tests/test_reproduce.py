@@ -136,7 +136,11 @@ def reproduce(out, figures, *overrides):
 
 @pytest.mark.parametrize(
     ("figures", "overrides", "message"),
-    [([3, 14], [], "no figure 14"), ([3, 7], ["snr=3"], "snr_db")],
+    [
+        ([3, 14], [], "no figure 14"),
+        ([3, 7], ["snr=3"], "snr_db"),
+        ([1], ["estimators=[ls]"], "adaptive filters"),
+    ],
 )
 def test_bad_input_is_refused_before_any_figure_runs(tmp_path, capsys, figures, overrides, message):
     assert reproduce(tmp_path / "out", figures, *overrides) == 2

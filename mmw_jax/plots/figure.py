@@ -59,12 +59,14 @@ def plot(
         swept = [*table.varying(rows, keys[1:]), "estimator"]
         x = "iteration" if y == "mse_db" and rows.has_curve.any() else swept[0]
     x = known(x, ["iteration", *keys, *names.QUANTITIES], "x")
-    rows = _drawable(rows, x, y)
+    rows, remark = _drawable(rows, x, y), ""
+    if x in names.QUANTITIES and (absent := rows[x].isna().sum()):
+        rows, remark = rows.dropna(subset=x), f"Rows with no {x} are left out: {absent:,}."
     layout = arrange(
         rows, keys, x, y, _all_known(lines, keys, "lines"), _all_known(panels, keys, "panels")
     )
     _check_size(rows, layout)
-    return draw(rows, layout)
+    return draw(rows, layout, remark)
 
 
 def known(name: str, choices: list[str], role: str) -> str:
@@ -94,7 +96,7 @@ def _drawable(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     for name in (x, y):
         if rows[name].isna().all():
             raise InputError(f"No row of these results has a value of {name}.")
-    return rows
+    return rows.dropna(subset=y) if y == "difference_db" else rows  # The first has none.
 
 
 def arrange(
@@ -112,12 +114,9 @@ def arrange(
     varying = table.varying(rows, keys)
     fixed = [key for key in keys if key not in (*varying, *taken)]
     free = [key for key in varying if key not in taken]
-    if x in names.QUANTITIES:  # A result runs along the setting that changes it most.
-        along = [key for key in free if key != "estimator"]
-        steady = {
-            key: len(table.groups(rows, [k for k in keys if k != key] + [x])) for key in along
-        }
-        free = [key for key in free if not along or key != max(along, key=steady.__getitem__)]
+    if x in names.QUANTITIES:
+        along = _along(rows, keys, x, free)
+        free = [key for key in free if key not in along]
     own = [key for key in free if table.is_own(key)]
     shared = [key for key in free if key not in own]
     across = [x, *own] if x == "estimator" else [x]
@@ -129,6 +128,21 @@ def arrange(
     elif "estimator" in lines:
         lines = lines + own
     return Layout(across, y, lines, [key for key in own + shared if key not in lines], fixed)
+
+
+def _along(rows: pd.DataFrame, keys: list[str], x: str, free: list[str]) -> set[str]:
+    """The setting that changes the result `x` most, or else each estimator's own that does."""
+
+    def best(part: pd.DataFrame, among: list[str]) -> set[str]:
+        counts = {k: len(table.groups(part, [*(set(keys) - {k}), x])) for k in among}
+        return {max(counts, key=counts.__getitem__)} if counts else set()
+
+    found = best(rows, [key for key in free if key != "estimator"])
+    if not any(map(table.is_own, found)):
+        return found
+    own = [key for key in free if table.is_own(key)]
+    parts = [part for _, part in table.groups(rows, ["estimator"])]
+    return found.union(*(best(part, table.varying(part, own)) for part in parts))
 
 
 def _short_axis(rows: pd.DataFrame, own: list[str], shared: list[str]) -> list[str]:
@@ -192,9 +206,9 @@ def note(rows: pd.DataFrame, x: str, y: str) -> str:
     if y not in points.INTERVALS or most < 2:
         return f"{conventions[0]} {trials}."
     curved = x == "iteration"
-    heavy = any(
-        (c == 1).any() for c in (rows.curve_heavy_tailed if curved else [rows.heavy_tailed])
-    )
+    flags = rows.curve_heavy_tailed if curved else [rows.heavy_tailed[~(rows.diverged > 0)]]
+    heavy = any((flag == 1).any() for flag in flags)
     spread = "bands. A band is too narrow" if curved else "intervals, left out"
-    but = f"{spread} where rare trials dominate the mean; the median is drawn there"
+    median = "; the median is drawn there" if y == "mse_db" else ""
+    but = f"{spread} where rare trials dominate the mean{median}"
     return f"{conventions[0]} {trials}; 95% {but if heavy else 'bands' if curved else 'intervals'}."

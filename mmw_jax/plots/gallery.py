@@ -34,7 +34,10 @@ def save_figures(results: xr.Dataset, folder: str | Path) -> list[Path]:
 def _subjects(rows: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, pd.DataFrame, str, str]]:
     """Each figure's file name, rows, x and y."""
     if rows.has_curve.any():
-        yield "learning_curves", rows[rows.has_curve], "iteration", "mse_db"
+        curved = rows[rows.has_curve]
+        if "iterations" in keys:  # A shorter run is the start of the longest.
+            curved = curved[curved.iterations == curved.iterations.max()]
+        yield "learning_curves", curved, "iteration", "mse_db"
     swept = [key for key in keys[1:] if rows[key].nunique() > 1]
     numeric = [key for key in swept if table.is_numeric(rows, key)]
     numeric = sorted(numeric, key=lambda key: -rows[key].nunique())[:MAX_AXES]

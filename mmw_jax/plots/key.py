@@ -21,7 +21,7 @@ GUIDES: dict[str, dict[str, Any]] = {
     "Cramér–Rao bound": {"color": "black", "linewidth": 0.6},
     "perfect knowledge": {"color": "black", "linewidth": 0.6},
     "median (heavy tail)": {"color": "0.3", "linestyle": (0, (1, 1)), "linewidth": 0.5},
-    "not settled": _RING | {"marker": "o", "markersize": 7},
+    "not settled": _RING | {"marker": "h", "markersize": 9.5},
     "stalled trials": _RING | {"marker": "s", "markersize": 8},
     "partial": _RING | {"marker": "D", "markersize": 7.5},
     "diverged": _RING | {"marker": "x", "markersize": 6, "markeredgewidth": 1.0},

@@ -22,7 +22,7 @@ _DOTS = {
     "Eq. 30 as printed": "3",
     "Cramér–Rao bound": "|",
     "perfect knowledge": "|",
-    "median (heavy tail)": "1",
+    "median (heavy tail)": ".",
 }
 
 
@@ -84,6 +84,8 @@ def draw_lines(panel: Axes, rows: pd.DataFrame, x: str, y: str, key: Key) -> Non
     panel.set_ylim(limits)
     if scales.is_logarithmic(rows[x]) and not x.endswith("_db"):
         _use_logarithm(panel, rows[x].dropna().unique())
+    elif scales.is_short_range(rows[x]):
+        panel.set_xticks(rows[x].dropna().unique())
 
 
 def _guide_look(name: str, lone: bool, look: dict[str, Any], key: Key) -> dict[str, Any]:
@@ -96,7 +98,8 @@ def _guide_look(name: str, lone: bool, look: dict[str, Any], key: Key) -> dict[s
 
 
 def _dot(name: str) -> dict[str, Any]:
-    return {"linestyle": "none", "marker": _DOTS[name], "markersize": 6}
+    size = 3.5 if _DOTS[name] == "." else 6
+    return {"linestyle": "none", "marker": _DOTS[name], "markersize": size, "fillstyle": "full"}
 
 
 def _missing(rows: pd.DataFrame, limits: tuple[float, float]) -> np.ndarray:

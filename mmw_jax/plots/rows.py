@@ -66,4 +66,5 @@ def groups(rows: pd.DataFrame, by: Sequence[str]) -> list[Group]:
 def label(group: Group) -> str:
     values, rows = group
     oracle = "estimator" in values and (rows.oracle == 1).all()
-    return names.describe(values) + (" (oracle)" if oracle else "")
+    name = names.describe(values)
+    return f"{name} (oracle)" if oracle and "oracle" not in values["estimator"].lower() else name

@@ -25,3 +25,13 @@ def is_logarithmic(values: ArrayLike) -> bool:
         return False
     linear, logarithmic = (np.diff(p).max() / np.ptp(p) for p in (points, np.log(points)))
     return bool(logarithmic < linear)
+
+
+def is_short_range(values: ArrayLike) -> bool:
+    """Whether the values are a few at even steps, and so make the best ticks.
+
+    >>> is_short_range([20, 25, 30, 20]), is_short_range([0.01, 0.05, 0.1])
+    (True, False)
+    """
+    steps = np.diff(np.unique(np.asarray(values, float)))
+    return 2 <= len(steps) <= 7 and bool(np.allclose(steps, steps[0], atol=0))

@@ -19,7 +19,7 @@ _LEVELS = ("mse_db", "mse_low_db", "mse_high_db", "median_db", "theory_db", "pap
 
 def _filters(rows: pd.DataFrame) -> pd.DataFrame:
     """Least squares lies far below the filters, so the report gives it in a table."""
-    return rows[rows.has_curve] if rows.has_curve.any() else rows
+    return rows[rows.has_curve]
 
 
 def _lines(rows: pd.DataFrame, *but: str) -> list[str]:
@@ -68,10 +68,10 @@ def step_size(rows: pd.DataFrame) -> Figure:
     with style.house():
         figure, panels = style.column([1.9] * len(filters))
         key = Key(rows, _lines(rows, "estimator"))
+        panels[-1].set_xscale("symlog", linthresh=1, linscale=0.25, subs=range(2, 10))
         for panel, (values, part) in zip(panels, filters, strict=True):
             curves.draw(panel, part, key)
             _label(panel, "", style.literal(f"MSE of {values['estimator']} (dB)", 30))
-        panels[-1].set_xscale("symlog", linthresh=1, linscale=0.25, subs=range(2, 10))
         panels[-1].set(xlabel=names.title("iteration"), xlim=(0, rows.blocks.max()))
         panels[-1].xaxis.set_major_formatter("{x:g}")
         limits = f"2/λmax = {2 / largest:.3g}; Eq. 27 gives {printed.eq27_as_printed(largest):.3g}."

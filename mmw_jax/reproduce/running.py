@@ -9,6 +9,7 @@ import xarray as xr
 from mmw_jax import config
 from mmw_jax.driver import running
 from mmw_jax.engine import devices
+from mmw_jax.estimators import AdaptiveEstimator
 from mmw_jax.plots import style
 from mmw_jax.reproduce import evidence, report
 from mmw_jax.reproduce.figures import FIGURES, stem
@@ -18,9 +19,13 @@ REPORT = "report.md"
 
 
 def study(number: int, overrides: Sequence[str]) -> config.Study:
+    """A figure's config, with its own overrides and the user's."""
     if number not in FIGURES:
         raise InputError(f"There is no figure {number}. They run from 1 to {len(FIGURES)}.")
-    return config.load(FIGURES[number].config, FIGURES[number].settings(overrides))
+    found = config.load(FIGURES[number].config, FIGURES[number].settings(overrides))
+    if not any(isinstance(row.cell.estimator, AdaptiveEstimator) for row in found.rows):
+        raise InputError(f"Figure {number} draws adaptive filters, and --set leaves it none.")
+    return found
 
 
 def simulate(
