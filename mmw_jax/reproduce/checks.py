@@ -12,7 +12,8 @@ def _within(rows: pd.DataFrame, gaps: pd.Series, limit: float, noun: str) -> Fin
         return None
     worst = rows.loc[gaps.idxmax()]
     measured = (
-        f"{(gaps <= limit).sum()} of {len(gaps)} {noun} are. The largest gap is {gaps.max():.3f} dB "
+        f"{(gaps <= limit).sum()} of {len(gaps)} {noun} are. "
+        f"The largest gap is {gaps.max():.3f} dB "
         f"({worst.estimator} in figure {worst.figure}, at {worst.snr_db:g} dB SNR)."
     )
     if left := rows.has_curve.sum() - len(gaps):

@@ -50,5 +50,6 @@ def _deciding_axes(tuner: Tuner, results: list[Tuned]) -> list[Axis]:
 
 def _changes(axis: Axis, label: Any, written: dict[str, Any]) -> dict[str, Any]:
     key = ".".join(axis.keys) or axis.name
-    entry = written[key][label if axis.labelled else axis.labels.index(label)]
+    entries = written[key]
+    entry = entries[label if isinstance(entries, dict) else axis.labels.index(label)]
     return {key: entry} if axis.keys else entry
