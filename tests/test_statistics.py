@@ -61,6 +61,9 @@ def test_heavy_tails_are_marked_where_intervals_fail():
     assert coverage(heavy, np.exp(2)) < 0.85
     assert statistics.heavy_tailed(heavy, unit).mean() > 0.99
     assert not statistics.heavy_tailed(light, unit).any()
+    skewed = rng.gamma(2, 1 / 2, (32, REPEATS))  # As the error of a fit to a few paths is.
+    assert coverage(skewed, 1.0) > 0.92
+    assert statistics.heavy_tailed(skewed, unit).mean() < 0.1
 
 
 def test_a_settled_curve():
@@ -69,6 +72,14 @@ def test_a_settled_curve():
     assert found["mse_db"] == pytest.approx(-40, abs=0.03)
     assert found["settling_iterations"] == 14  # 0.5¹⁴ < 1e-4 < 0.5¹³
     assert not found["heavy_tailed"]
+
+
+def test_sampling_error_excuses_noise_and_not_a_late_trial():
+    noisy = np.random.default_rng(0).gamma(2, 0.5, (200, 4, len(ITERATIONS)))
+    assert np.mean([summary(errors)["settled"] for errors in noisy]) > 0.9
+    errors = converging()
+    errors[3] += 0.92**ITERATIONS
+    assert not summary(errors)["settled"]
 
 
 def test_a_falling_curve_has_not_settled():

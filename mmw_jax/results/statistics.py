@@ -65,14 +65,14 @@ def ratio(values: np.ndarray, reference: np.ndarray, unit: np.ndarray) -> Estima
 def heavy_tailed(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Whether rare trials dominate the mean, so that its interval covers too seldom.
 
-    That is so when the trials spread by more than half their mean, and are too few for their
-    skewness g by Cochran's rule as Sugden, Smith and Jones (2000) amended it: 28 + 25·g².
+    That is so when the trials are too few for their skewness g. Where they spread by more than
+    their mean, it takes 28 + 25·g², as in Cochran's rule; where by more than half of it, 5·g².
     """
     relative = _totals(values / values.mean(axis=0) - 1, unit) * ((unit.max() + 1) / len(unit))
     spread = np.sqrt((relative**2).mean(axis=0))
     skewness = (relative**3).mean(axis=0) / spread**3
-    too_few = len(relative) < 28 + 25 * skewness**2
-    return ((spread > 0.5) & too_few) | np.isinf(values).any(axis=0)
+    needed = np.select([spread > 1, spread > 0.5], [28 + 25 * skewness**2, 5 * skewness**2])
+    return (len(relative) < needed) | np.isinf(values).any(axis=0)
 
 
 def diverged(outcomes: Outcomes) -> np.ndarray:
@@ -87,13 +87,13 @@ def stalled(outcomes: Outcomes) -> np.ndarray:
 def settled(outcomes: Outcomes) -> bool:
     """Whether the last two fifths of the mean curve agree, within 0.2 dB or sampling error.
 
-    Sampling error is taken from the typical trial. The standard deviation would grow with a lone
-    trial that is still converging, and so excuse the very drift that this trial causes.
+    The standard deviation is capped by the typical trial's. It would grow with a lone trial that
+    is still converging, and so excuse the very drift that this trial causes.
     """
     drift = abs(decibels(outcomes.steady.mean() / outcomes.earlier.mean()))
     each = decibels(outcomes.steady / outcomes.earlier)
-    deviation = 1.4826 * np.median(abs(each - np.median(each)))
-    error = special.stdtrit(len(each) - 1, 0.975) * deviation / np.sqrt(len(each))
+    deviation = np.minimum(each.std(), 4 * np.median(abs(each - np.median(each))))
+    error = special.stdtrit(len(each) - 1, 0.975) * deviation / np.sqrt(len(each) - 1)
     return bool(drift <= np.fmax(SETTLED_DB, error) and not diverged(outcomes).any())
 
 
