@@ -1,6 +1,8 @@
 """The devices of a run, on one host or on several."""
 
 import contextlib
+import functools
+import importlib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -11,6 +13,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from threadpoolctl import ThreadpoolController
 
 from mmw_jax.experiment import Backend
 from mmw_jax.settings import InputError
@@ -113,6 +116,17 @@ def _with_a_thread_to_spare(devices: list[Any]) -> list[Any]:
     """The CPU devices, less one if JAX started without `claim_cores` and they fill its pool."""
     crowded = jax.process_count() == 1 and len(devices) >= int(os.environ.get(_THREADS, cores()))
     return devices[: max(1, len(devices) - crowded)]
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    """Trials already fill the cores; with BLAS's own threads, small solves take twice as long."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # It loads the BLAS that JAX calls on a CPU.
+    return ThreadpoolController()
 
 
 def select(backend: str | None = None) -> Devices:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from mmw_jax.engine import program
-from mmw_jax.engine.devices import Devices, numerics
+from mmw_jax.engine.devices import Devices, numerics, one_blas_thread
 from mmw_jax.engine.fingerprint import has_user_code
 from mmw_jax.engine.program import Program, Structure
 from mmw_jax.engine.trial import Model
@@ -117,7 +117,7 @@ class Simulation:
 
     def _chunk(self, trials: np.ndarray, size: int, tick: Tick) -> list[Outcomes]:
         count = len(trials)
-        with numerics(self.precision):
+        with numerics(self.precision), one_blas_thread():
             padded = np.pad(trials, (0, size - count), "edge").astype(np.int32)
             indices = self.devices.put(padded, by_trial=True)
             if self.adaptive:
