@@ -8,10 +8,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import PartitionSpec
 
 from benchmarks.workload import Workload, best_of
 from mmw_jax.engine import devices
 from mmw_jax.engine.execute import versions
+from mmw_jax.engine.program import compiler_options
 
 
 def multiply_adds(workload: Workload) -> int:
@@ -22,16 +24,43 @@ def multiply_adds(workload: Workload) -> int:
 
 
 def peak(chosen: devices.Devices) -> float:
-    """Multiply-adds a second in a large float32 matrix product, by the back end's own library."""
+    """Multiply-adds a second: the better of a large matrix product and a loop that does no more."""
+    return max(_product_rate(chosen), _loop_rate(chosen))
+
+
+def _product_rate(chosen: devices.Devices) -> float:
     size = 3072 if chosen.backend == "cpu" else 8192
     matrix = np.ones((size, size), np.float32)
     if chosen.backend == "cpu":
-        return size**3 / min(best_of(lambda: matrix @ matrix)[0] for _ in range(3))
+        return size**3 / best_of(lambda: matrix @ matrix)[0]
     placed = jax.device_put(matrix, chosen.mesh.devices[0])
     seconds, _ = best_of(
         lambda: jnp.matmul(placed, placed, precision="highest").block_until_ready()
     )
     return chosen.count * size**3 / seconds
+
+
+def _loop_rate(chosen: devices.Devices) -> float:
+    size, passes = (4096, 40_000) if chosen.backend == "cpu" else (2**22, 400)
+    chains, length = 12, 24  # Enough independent chains to hide a multiply-add's latency.
+
+    def one_pass(index: jax.Array, values: jax.Array) -> jax.Array:
+        running = [values + 0.01 * chain for chain in range(chains)]
+        for _ in range(length):
+            running = [value * value - 0.5 for value in running]
+        return sum(running[1:], running[0]) / chains
+
+    split = PartitionSpec(devices.TRIAL_AXIS)
+    loop = jax.shard_map(
+        lambda values: jax.lax.fori_loop(0, passes, one_pass, values),
+        mesh=chosen.mesh,
+        in_specs=split,
+        out_specs=split,
+    )
+    start = chosen.put(np.zeros(chosen.count * size, np.float32), by_trial=True)
+    run = jax.jit(loop, compiler_options=compiler_options(chosen)).lower(start).compile()
+    seconds, _ = best_of(lambda: run(start).block_until_ready())
+    return start.size * passes * chains * length / seconds
 
 
 def describe(chosen: devices.Devices) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 PROBABILITY, VARIANCE_RATIO, NOISE_DEVIATION = 0.01, 100.0, 0.1
 ERROR_EVERY = 10
-REPEATS = 3
+REPEATS = 5
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def floors(errors: np.ndarray) -> list[float]:
 
 
 def best_of(run: Callable[[], Any]) -> tuple[float, Any]:
-    """The shortest of up to three runs, and a result. It stops early after ten seconds."""
+    """The shortest of up to five runs, and a result. It stops early after ten seconds."""
     times: list[float] = []
     while len(times) < REPEATS and sum(times) < 10:
         began = time.perf_counter()

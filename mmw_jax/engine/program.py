@@ -22,6 +22,10 @@ _CPU_OPTIONS = {
 }
 
 
+def compiler_options(devices: Devices) -> dict[str, Any] | None:
+    return _CPU_OPTIONS if devices.backend == "cpu" else None
+
+
 def is_traced(leaf: Any) -> bool:
     return isinstance(leaf, float | complex) or eqx.is_array(leaf)
 
@@ -131,7 +135,7 @@ class Program:
             out_specs=split,
             check_vma=False,
         )
-        options = _CPU_OPTIONS if self.devices.backend == "cpu" else None
+        options = compiler_options(self.devices)
         return jax.jit(sharded, donate_argnums=(2,) if donate else (), compiler_options=options)
 
 
