@@ -64,7 +64,8 @@ def _split(given: list[str] | None) -> list[str] | None:
 
 def _select(results: xr.Dataset, conditions: list[str]) -> xr.Dataset:
     """The rows that have, for each key that is named, one of its values."""
-    keys, kept = ["estimator", *axes(results)], {}
+    keys = ["estimator", *axes(results)]
+    kept: dict[str, np.ndarray] = {}
     for condition in conditions:
         key, equals, text = (part.strip() for part in condition.partition("="))
         if not equals:

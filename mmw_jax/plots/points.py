@@ -128,7 +128,7 @@ def draw_dots(panel: Axes, rows: pd.DataFrame, cases: Sequence[str], y: str, key
         place[band.index] += position
     for position, (_, line) in enumerate(lines):
         place[line.index] += 0.8 * ((position + 0.5) / len(lines) - 0.5)
-        look = key.look(line.index[0]) | {"linestyle": "none"}
+        look: dict[str, Any] = key.look(line.index[0]) | {"linestyle": "none"}
         panel.plot(values[line.index].where(~(line.diverged > 0)), place[line.index], **look)
         panel.hlines(place[line.index], *_interval(line, y), color=look["color"], linewidth=0.7)
     for name, column in _guides(rows, y).items():
