@@ -1,5 +1,6 @@
 """Signals, kills, a full disk, two runs at once and two hosts, each really done."""
 
+import itertools
 import shlex
 import shutil
 import signal
@@ -88,6 +89,16 @@ def test_a_signal_leaves_partial_results(tmp_path, unbroken, number):
     assert partial.partial.all()
     assert np.isfinite(partial.mse_db).all()
     assert resume(out, unbroken) == np.minimum(partial.trials, EXPERIMENT["trials"]).sum() > 0
+
+
+def test_a_signal_ends_a_batch_estimators_endless_call(tmp_path):
+    endless = {"estimators": "ls", "iterations": 10**9, "trials": 2}
+    with command.started(command.arguments(tmp_path, endless, tmp_path / "out")) as process:
+        ticks = (line for line in process.stdout if line.rstrip().endswith(" ls"))
+        assert len(list(itertools.islice(ticks, 10))) == 10
+        process.send_signal(signal.SIGINT)
+        assert command.finish(process)[0] == 130
+    assert mmw_jax.load(tmp_path / "out").trials == 0
 
 
 @pytest.mark.parametrize("kilobytes", [200, 900], ids=["while storing", "while publishing"])

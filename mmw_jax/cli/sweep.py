@@ -1,5 +1,8 @@
 """`mmw-jax sweep`."""
 
+import atexit
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -65,6 +68,9 @@ def command(
         print_summary(results)
         if results.attrs["partial"]:
             print(f"Interrupted. Partial results are in {folder}; run again to continue.")
+            if plan.devices.hosts == 1:  # JAX would wait at exit for the call that it is in.
+                sys.stdout.flush()
+                atexit.register(os._exit, code)
         else:
             print(f"Results are in {folder} ({results.attrs['compute_seconds']:.0f} s).")
     raise typer.Exit(code)

@@ -123,14 +123,22 @@ class Simulation:
             if self.adaptive:
                 scores, rates = self._iterate(indices, lambda done: tick(done * count))
             else:
-                tick(0)
-                scores, rates = self.devices.fetch(self.program.solve(self.leaves, indices))
+                scores, rates = self._solve(indices, tick)
         return [
             Outcomes.from_errors(
                 trials, self.iterations, mine[..., 0], mine[..., 1], rates[:count, i]
             )
             for i, mine in enumerate(scores[:count].swapaxes(0, 1))
         ]
+
+    def _solve(self, indices: jax.Array, tick: Tick) -> tuple[np.ndarray, np.ndarray]:
+        """A batch estimator is one call however long it takes, so this ticks while it waits."""
+        tick(0)
+        running, began = self.program.solve(self.leaves, indices), time.perf_counter()
+        while self.devices.hosts == 1 and not running[0].is_ready():
+            time.sleep(min(CALL_SECONDS, (time.perf_counter() - began) / 50))
+            tick(0)
+        return self.devices.fetch(running)
 
     def _iterate(self, indices: jax.Array, tick: Tick) -> tuple[np.ndarray, np.ndarray]:
         state = self.program.start(self.leaves, indices)
