@@ -36,7 +36,7 @@ def rff(scale, features=64):
         (rff(100), False),
         (rff(1e4), True),
         (rff(1e4, "exact"), False),
-        ({"estimators.it.type": "ls", "iterations": 1, "snr_db": 60}, False),
+        ({"estimators.it.type": "ls", "iterations": 1, "snr_db": 100}, False),
         ({"estimators.it.type": "ls", "iterations": 1, "snr_db": 130}, True),
     ],
 )
@@ -66,6 +66,7 @@ def test_float32_alone_would_report_it():
         {"snr_db": 77},
         {"array": [8, 8], "snr_db": 71},
         {"array": 4, "snr_db": 88},
+        {"estimators.it.type": "ls", "iterations": 1, "snr_db": 109},
         {"array": 8, "step_size": 0.5, "iterations": 10_000} | rff(4000),
     ],
 )

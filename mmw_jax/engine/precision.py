@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mmw_jax.estimators import AdaptiveFilter, RffMcc
+from mmw_jax.estimators import AdaptiveFilter, Ls, RffMcc
 from mmw_jax.experiment import Cell
 
 # The three limits are in docs/long-runs.md, with the measurements behind them.
@@ -21,8 +21,9 @@ def float64_reason(cell: Cell) -> str | None:
     variance, peak = float(scenario.background_variance), math.sqrt(math.prod(scenario.link.shape))
     if scenario.observations == "fixed" or not hasattr(estimator, "step_size"):
         blocks = 1 if scenario.observations == "fixed" else cell.blocks
-        # With a sparse prior, the error can fall to about the noise over the measurements.
-        best = variance / (blocks * math.prod(scenario.training.shape(scenario.link)))
+        best = variance / blocks
+        if not isinstance(estimator, Ls):  # A prior can pool all the measurements of a block.
+            best /= math.prod(scenario.training.shape(scenario.link))
         if best < SMALLEST_ERROR:
             return "the error could fall to the rounding of float32"
     if not hasattr(estimator, "step_size"):
