@@ -4,7 +4,6 @@ seed: 0
 trials: {cpu: 16, gpu: 256, tpu: 256}
 iterations: 20000
 array: [8, 4]
-rf_chains: 8
 snr_db: 20
 step_size: 7e-3
 channel: {type: geometric, paths: 2}

@@ -3,7 +3,6 @@
 seed: 0
 trials: {cpu: 16, gpu: 512, tpu: 512}
 iterations: 12000
-rf_chains: 8
 step_size: 3e-3
 channel: {type: geometric, paths: 2}
 training: {type: dft}

@@ -4,7 +4,6 @@
 seed: 0
 trials: {cpu: 32, gpu: 2048, tpu: 2048}
 iterations: 5000
-rf_chains: 8
 step_size: 7e-3
 channel: {type: geometric, paths: 2}
 training: {type: dft}

@@ -4,7 +4,6 @@ seed: 0
 trials: {cpu: 16, gpu: 512, tpu: 512}
 iterations: 5000
 array: [8, 8]
-rf_chains: 8
 step_size: 7e-3
 channel: {type: geometric}
 training: {type: dft}

@@ -3,7 +3,6 @@
 seed: 0
 trials: {cpu: 4, gpu: 96, tpu: 96}   # a floor averages over all coefficients, so few will do
 iterations: 12000
-rf_chains: 8
 step_size: 3e-3
 channel: {type: geometric, paths: 2}
 training: {type: dft}

@@ -4,7 +4,6 @@ seed: 0
 trials: {cpu: 32, gpu: 512, tpu: 512}
 iterations: 500
 array: [8, 4]
-rf_chains: 8
 snr_db: 20
 channel: {type: geometric, paths: 2}
 training: {type: dft}
