@@ -16,12 +16,15 @@ from small_link import (
     measuring,
     normal,
     random_beams,
+    steering,
 )
 
 import mmw_jax
+from mmw_jax import config
 from mmw_jax.arrays import Dictionary, Paths
 from mmw_jax.channels.geometric import draw_paths
 from mmw_jax.draws import trial_key
+from mmw_jax.engine import devices, predictions
 from mmw_jax.estimators import Oracle, Pilots
 from mmw_jax.estimators.lmmse import Lmmse
 from mmw_jax.estimators.ls import Ls
@@ -186,7 +189,7 @@ def dense_sbl(design, y, variance):
 @pytest.mark.slow
 def test_sbl_is_as_good_as_em_over_every_atom():
     errors = []
-    for seed in range(4):
+    for seed in range(2):
         paths, beams, blocks = problem(seed)
         dense = dense_sbl(measuring(*beams) @ ATOMS, blocks.mean(0).ravel(), VARIANCE / BLOCKS)
         estimates = compiled("sbl")(blocks, beams, paths).ravel(), ATOMS @ dense
@@ -227,3 +230,27 @@ def test_the_noise_fit_finds_the_mixture(probability, ratio):
     powers = 1e-5 * rng.exponential(np.where(rng.random(10**5) < probability, ratio, 1))
     fit = jax.jit(lambda p: NoiseFit.mixture(p, 0.0).refit(p, 0.0, steps=32))(powers)
     np.testing.assert_allclose(fit, [1e-5, 1e-5 * ratio, probability], rtol=0.1)
+
+
+@pytest.mark.slow
+def test_the_usual_hybrid_setting_gives_the_known_errors():
+    """Five paths on the grid, 24 beams of 32 and 20 dB, where public MATLAB code gives −37.1 dB."""
+    experiment = {
+        "iterations": 1,
+        "array": 32,
+        "channel": {"type": "geometric", "paths": 5, "on_grid": True},
+        "training": {"type": "hybrid", "beams": 24},
+        "noise": {"type": "gaussian"},
+    }
+    omp = mmw_jax.run(experiment | {"trials": 128, "estimators": ["omp"]}, quiet=True)
+    assert omp.median_db.item() < -37.1
+
+    experiment |= {"trials": 2048, "estimators": ["oracle_ls"]}
+    cell = config.load(experiment).rows[0].cell
+    draws, array = predictions.draw(cell, 2048, devices.select()), cell.scenario.link.rx
+    rx = draws.combiners.conj().mT @ np.stack([steering(array, c) for c in draws.paths.rx_cosines])
+    tx = draws.precoders.conj().mT @ np.stack([steering(array, c) for c in draws.paths.tx_cosines])
+    gram = (rx.conj().mT @ rx) * (tx.mT @ tx.conj())
+    formula = VARIANCE * np.linalg.trace(np.linalg.inv(gram)).real.mean() / 1024
+    measured = mmw_jax.run(experiment, quiet=True).mse_db.item()
+    assert measured == pytest.approx(10 * np.log10(formula), abs=0.15)

@@ -43,8 +43,8 @@ def estimate(name, measurements, variance=0.0):
 
 
 def every(names):
-    """The cheap baselines and one filter also run on the oldest and the newest JAX."""
-    core = ("ls", "lmmse", "oracle_ls", "omp", "robust_sbl", "auto_mcc")
+    """A case for each. `sbl` is part of `robust_sbl`, so the core tests can do without it."""
+    core = set(BATCH) - {"sbl"}
     cases = [pytest.param(name, marks=[pytest.mark.core] * (name in core)) for name in names]
     return pytest.mark.parametrize("name", cases)
 
