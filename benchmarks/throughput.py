@@ -38,6 +38,7 @@ def cases(everything: bool, trials: int) -> dict[str, Workload]:
     more = {
         "500 iterations": short,
         "64×64": replace(short, antennas=64),
+        "104×104": replace(short, antennas=104),
         "random_phase": replace(short, training="random_phase"),
         "64×64 random_phase": replace(short, antennas=64, training="random_phase"),
         **{f"{count} features": replace(short, features=count) for count in (16, 256, 1024)},
