@@ -20,6 +20,19 @@ class Mine(ErrorWeight):
     def weigh(self, error):
         return GAIN * {} + 0 * error.real
 """
+READER = """
+import numpy as np
+from mmw_jax.estimators import ErrorWeight
+
+GAIN = np.load(__file__[:-2] + "npy")
+
+class Weighted(ErrorWeight):
+    def weigh(self, error):
+        return GAIN + 0 * error.real
+
+def function(Y, W, F):
+    return GAIN * W @ Y.mean(0) @ F.conj().T
+"""
 
 
 @pytest.fixture
@@ -102,6 +115,17 @@ def test_changed_source_is_computed_again(run, tmp_path, monkeypatch):
         found.append(run(experiment).mse_db.sel(estimator="mine").item())
         assert run.computed == computed
     assert len(set(found)) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Weighted", "function"])
+def test_changed_data_behind_a_computed_path_is_computed_again(run, tmp_path, name):
+    (tmp_path / "reader.py").write_text(READER)
+    experiment = {"iterations": 2, "estimators": {"mine": {"type": f"{tmp_path}/reader.py:{name}"}}}
+    for gain, computed in [(1.0, 4), (1.0, 0), (0.5, 4)]:
+        np.save(tmp_path / "reader.npy", gain)
+        run(experiment)
+        assert run.computed == computed
 
 
 @pytest.mark.slow

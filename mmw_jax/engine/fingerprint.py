@@ -15,8 +15,10 @@ import jax
 import numpy as np
 
 from mmw_jax.config import catalog, plugins
-from mmw_jax.engine import trial
+from mmw_jax.engine import trial, user_code
+from mmw_jax.engine.devices import numerics
 from mmw_jax.engine.program import Structure, trace
+from mmw_jax.estimators.numpy_function import NumpyEstimator
 from mmw_jax.experiment import Cell
 from mmw_jax.results import outcomes
 
@@ -58,6 +60,10 @@ class Fingerprints:
             return None
         if has_user_code(cell):
             words.append(self._trace(Structure.of(model), precision))
+        if isinstance(cell.estimator, NumpyEstimator):
+            # No trace shows what such a function reads from files, but its answer does.
+            with numerics(precision):
+                words.append(_digest(user_code.first_estimate(model)))
         return hashlib.sha256("\0".join([*words, *map(str, parts)]).encode()).hexdigest()[:32]
 
     def _describe(self, node: Any) -> str | None:

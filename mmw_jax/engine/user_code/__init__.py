@@ -109,7 +109,12 @@ def _noise_fault(model: Model) -> str | None:
 
 
 def _call_fault(model: Model) -> str | None:
-    """Calls a NumPy function on the host, where an exception keeps its traceback."""
+    link = model.scenario.link
+    return explain.wrong_estimate(first_estimate(model), link, model.scenario.training.shape(link))
+
+
+def first_estimate(model: Model) -> Any:
+    """A NumPy function's result for trial 0, called where an exception keeps its traceback."""
 
     def arguments(model: Model, trial: Any) -> Any:
         scenario, key = model.scenario, model.key(trial)
@@ -122,6 +127,4 @@ def _call_fault(model: Model) -> str | None:
         return model.estimator.arguments(pilots, key)
 
     function, leaves = _traced(arguments, model)
-    estimate = model.estimator.call(*jax.jit(function)(leaves, 0))
-    link = model.scenario.link
-    return explain.wrong_estimate(estimate, link, model.scenario.training.shape(link))
+    return model.estimator.call(*jax.jit(function)(leaves, 0))
