@@ -33,14 +33,14 @@ def test_the_normal_equations_are_those_of_the_models_own_jacobian():
     precisions, beams = rng.uniform(0.1, 1, (1, *BEAMS)), random_beams(rng)
 
     @jax.jit
-    def both():
+    def both(paths):  # JAX 0.7.2 folds a gather wrongly if all that it reads is constant.
         model = PathModel(LINK, observe(pilots(LINK, normal(rng, 1, *BEAMS), *beams)))
         slopes = jax.jacfwd(lambda step: -model.residuals(model.move(paths, step)).ravel())
         tangent = model.linearize(paths, jnp.ones(3, bool), jnp.asarray(precisions))
         step = tangent.solve(model.residuals(paths)[:, 0], 0.0)
         return slopes(jnp.zeros(15)), model.residuals(paths).ravel(), step
 
-    jacobian, residual, step = map(np.asarray, both())
+    jacobian, residual, step = map(np.asarray, both(paths))
     weighted = jacobian.conj().T * precisions.ravel()
     expected = np.linalg.solve((weighted @ jacobian).real, (weighted @ residual).real)
     assert error_db(step, expected) < -80
