@@ -1,8 +1,9 @@
 """Off-grid matching pursuit that learns the noise as it goes."""
 
 import functools
-from typing import Annotated, NamedTuple, final
+from typing import Annotated, final
 
+import equinox as eqx
 import jax.numpy as jnp
 from annotated_types import Ge, Le
 from jax import lax
@@ -21,7 +22,7 @@ from mmw_jax.fastmath import power
 from mmw_jax.operators import Matrix
 
 
-class NompFit(NamedTuple):
+class NompFit(eqx.Module):
     """Paths and noise, in the scale of the measurements."""
 
     paths: Paths
