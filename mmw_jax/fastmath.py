@@ -54,6 +54,26 @@ def product(*matrices: Inexact[Array, "..."]) -> Inexact[Array, "..."]:
     return result
 
 
+def sandwich(
+    left: Complex[Array, "..."], middle: Complex[Array, "..."], right: Complex[Array, "..."]
+) -> Complex[Array, "..."]:
+    """left·middle·right. A CPU takes it as two real products, which XLA runs twice as fast."""
+
+    def real(left: Array, middle: Array, right: Array) -> Array:
+        rows, columns = left.shape[-2], right.shape[-1]
+        blocks = product(
+            jnp.block([[left.real, -left.imag], [left.imag, left.real]]),
+            jnp.concatenate([middle.real, middle.imag], axis=-2),
+            jnp.concatenate([right.real, right.imag], axis=-1),
+        )
+        top, bottom = blocks[..., :rows, :], blocks[..., rows:, :]
+        return lax.complex(
+            top[..., :columns] - bottom[..., columns:], top[..., columns:] + bottom[..., :columns]
+        )
+
+    return lax.platform_dependent(left, middle, right, cpu=real, default=product)
+
+
 def stored_on_cpu(values: T) -> T:
     """The same values, written to memory on a CPU, where XLA would compute them once per use."""
     return lax.platform_dependent(values, cpu=lax.optimization_barrier, default=lambda same: same)

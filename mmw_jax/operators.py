@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Complex
 
 from mmw_jax.arrays import Link
-from mmw_jax.fastmath import product
+from mmw_jax.fastmath import product, sandwich
 
 Matrix = Complex[Array, "rx tx"]
 Beamspace = Complex[Array, "rx_atoms tx_atoms"]
@@ -73,10 +73,10 @@ class KroneckerSensing(Sensing):
         return self.combiner.shape[-1], self.precoder.shape[-1]
 
     def apply(self, beamspace: Beamspace) -> Measurements:
-        return product(self.left, beamspace, self.right)
+        return sandwich(self.left, beamspace, self.right)
 
     def adjoint(self, measurements: Measurements) -> Beamspace:
-        return product(self.left.conj().T, measurements, self.right.conj().T)
+        return sandwich(self.left.conj().T, measurements, self.right.conj().T)
 
 
 @final

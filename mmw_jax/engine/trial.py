@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from mmw_jax.draws import fold_in, stream, trial_key
 from mmw_jax.estimators import AdaptiveEstimator, BatchEstimator, Oracle, Pilots
 from mmw_jax.experiment import Cell
-from mmw_jax.fastmath import power
 from mmw_jax.metrics import spectral_efficiency
 from mmw_jax.operators import IdentitySensing, Matrix
 from mmw_jax.scenario import Scenario, World
@@ -77,11 +76,13 @@ def advance(
 
 def score(model: Model, state: State) -> Float[Array, " 2"]:
     """An adaptive estimator's `mse`, and the channel's mean entry power."""
-    beamspace = model.estimator.beamspace(state.estimator)
-    if beamspace is not None and isinstance(state.world.sensing, IdentitySensing):
-        return _score(state.world.noiseless, beamspace)  # A unitary Λ keeps both norms.
-    estimate = model.estimator.estimate(state.estimator, model.scenario.link)
-    return _score(model.scenario.truth(state.world), estimate)
+    beamspace, link = model.estimator.beamspace(state.estimator), model.scenario.link
+    truth = model.scenario.truth(state.world)
+    if beamspace is None or not link.dictionary.unitary:
+        return _score(truth, model.estimator.estimate(state.estimator, link))
+    # A unitary Λ keeps both norms, and XLA transforms a still channel once, outside the loop.
+    identity = isinstance(state.world.sensing, IdentitySensing)
+    return _score(state.world.noiseless if identity else link.analyze(truth), beamspace)
 
 
 def finish(model: Model, trial: Index, state: State) -> Float[Array, " rates"]:
@@ -142,7 +143,8 @@ def _score(truth: Matrix, estimate: Matrix) -> Float[Array, " 2"]:
             f"the estimate has the shape {jnp.shape(estimate)}, and H has {truth.shape}. "
             "mmw_jax.testing.check_estimator helps to find the cause.",
         )
-    return jnp.stack([power(truth - estimate).mean(), power(truth).mean()])
+    energies = [jnp.vdot(z, z, precision="highest").real for z in (truth - estimate, truth)]
+    return jnp.stack(energies) / truth.size
 
 
 def _rates(model: Model, world: World, estimate: Matrix) -> Float[Array, " rates"]:

@@ -35,7 +35,7 @@ class AdaptiveEstimator(Estimator):
         """Ĥ."""
 
     def beamspace(self, state: Any) -> Beamspace | None:
-        """X̂, if Ĥ = Λ_rx·X̂·Λ_txᴴ. With Q = I the engine then takes the error without a product."""
+        """X̂, if Ĥ = Λ_rx·X̂·Λ_txᴴ. With a unitary Λ the engine then scores it directly."""
         return None
 
 
