@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 PROBABILITY, VARIANCE_RATIO, NOISE_DEVIATION = 0.01, 100.0, 0.1
-ERROR_EVERY = 10
+RECORDED = 500
 REPEATS = 5
 
 
@@ -27,6 +27,11 @@ class Workload:
     def step_size(self) -> float:
         """0.007 at 5,000 iterations. A shorter run takes longer steps, and so settles as well."""
         return 35 / self.iterations
+
+    @property
+    def error_every(self) -> int:
+        """The error is taken at 500 iterations, as the engine takes it."""
+        return self.iterations // RECORDED
 
     @property
     def coefficients(self) -> int:

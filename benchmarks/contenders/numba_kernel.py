@@ -9,11 +9,17 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 from numpy import float32 as f4
 from numpy import uint32 as u4
 
 from benchmarks import workload as w
+
+# 512-bit vectors, like the engine's. On an Intel CPU, LLVM would stop at 256.
+if "+avx512f" in get_host_cpu_features():
+    os.environ["NUMBA_CPU_FEATURES"] = f"{get_host_cpu_features()},-prefer-256-bit"
+    numba.core.config.reload_config()
 
 # Every fast-math flag but reassociation, which would undo the chains of multiply-adds.
 FLAGS = {"contract", "nnan", "ninf", "nsz", "arcp", "afn"}
@@ -130,8 +136,9 @@ def join(real: Any, imag: Any, matrix: Any) -> Any:
 
 @kernel
 def trial(
-    seed: int, truth: Any, left: Any, right: Any, identity: bool, count: int, step: Any, errors: Any
+    seed: int, truth: Any, left: Any, right: Any, settings: tuple[Any, ...], errors: Any
 ) -> None:
+    identity, count, step, error_every = settings
     clean = truth.copy() if identity else left @ truth @ right
     left_adjoint, right_adjoint = left.conj().T.copy(), right.conj().T.copy()
     block, estimate, size = np.empty_like(clean), np.empty_like(truth), truth.size
@@ -146,7 +153,7 @@ def trial(
     variance = f4(w.NOISE_DEVIATION**2)
     if identity:
         br, bi, lr, li = yr, yi, xr, xi
-    for iteration in range(len(errors) * w.ERROR_EVERY):
+    for iteration in range(len(errors) * error_every):
         threefry(u4(2 * seed), u4(iteration), first, second)
         gaussian(first, second, variance, variance * f4(w.VARIANCE_RATIO), yr, yi)
         for i in range(len(yr)):
@@ -173,25 +180,24 @@ def trial(
             gain = step * (total[i] * (GAIN / f4(count)) + f4(2) * OFFSET)
             xr[i] += gain * er[i]
             xi[i] += gain * ei[i]
-        if (iteration + 1) % w.ERROR_EVERY == 0:
-            errors[iteration // w.ERROR_EVERY] = (distance(xr, tr) + distance(xi, ti)) / size
+        if (iteration + 1) % error_every == 0:
+            errors[iteration // error_every] = (distance(xr, tr) + distance(xi, ti)) / size
 
 
 @numba.njit(parallel=True)
-def trials(
-    truth: Any, left: Any, right: Any, identity: bool, count: int, step: Any, legs: int
-) -> Any:
+def trials(truth: Any, left: Any, right: Any, settings: tuple[Any, ...], legs: int) -> Any:
     errors = np.empty((len(truth), legs))
     for index in numba.prange(len(truth)):
-        trial(index, truth[index], left[index], right[index], identity, count, step, errors[index])
+        trial(index, truth[index], left[index], right[index], settings, errors[index])
     return errors
 
 
 def measure(workload: w.Workload, inputs: w.Inputs) -> w.Measurement:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Read when the kernel first loads SciPy's BLAS.
-    arguments = *inputs, workload.training == "dft", workload.features, f4(workload.step_size)
+    identity = workload.training == "dft"
+    settings = identity, workload.features, f4(workload.step_size), workload.error_every
     began = time.perf_counter()
-    trials(*arguments, 1)
+    trials(*inputs, settings, 1)
     compile_seconds = time.perf_counter() - began
-    seconds, errors = w.best_of(lambda: trials(*arguments, workload.iterations // w.ERROR_EVERY))
+    seconds, errors = w.best_of(lambda: trials(*inputs, settings, w.RECORDED))
     return w.Measurement(seconds, compile_seconds, w.floors(errors))

@@ -39,7 +39,7 @@ def trial(
         estimate = estimate + (2 * workload.step_size / count * theta).reshape(truth.shape) * (
             observed - predicted
         )
-        if iteration % w.ERROR_EVERY == 0:
+        if iteration % workload.error_every == 0:
             error = estimate - truth
             errors.append(float(np.vdot(error, error).real) / truth.size)
     return errors

@@ -37,7 +37,7 @@ def measure(workload: w.Workload, inputs: w.Inputs) -> w.Measurement:
             estimate, _ = jax.lax.scan(step, estimate, keys)
             return estimate, jnp.mean(jnp.abs(estimate - truth) ** 2)
 
-        keys = jax.random.split(key, (workload.iterations // w.ERROR_EVERY, w.ERROR_EVERY))
+        keys = jax.random.split(key, (w.RECORDED, workload.error_every))
         return jax.lax.scan(leg, jnp.zeros_like(truth), keys)[1]
 
     arguments = jax.random.split(jax.random.key(0), workload.trials), *map(jnp.asarray, inputs)
