@@ -2,9 +2,10 @@
 
 import multiprocessing
 import os
+from dataclasses import replace
 
 from benchmarks import workload as w
-from benchmarks.contenders.numpy_float64 import trial
+from benchmarks.contenders.numpy_float64 import FEATURES_AT_ONCE, trial
 
 
 def measure(workload: w.Workload, inputs: w.Inputs) -> w.Measurement:
@@ -12,8 +13,7 @@ def measure(workload: w.Workload, inputs: w.Inputs) -> w.Measurement:
     jobs = [(workload, seed, *(a[seed] for a in inputs)) for seed in range(workload.trials)]
     cores = int(os.environ["BENCHMARK_CORES"])
     with multiprocessing.get_context("spawn").Pool(cores) as pool:
-        pool.starmap(
-            trial, [(w.Workload(iterations=100), 0, *jobs[0][2:])] * 4 * cores, chunksize=1
-        )
+        warm_up = replace(workload, features=FEATURES_AT_ONCE, iterations=w.RECORDED)
+        pool.starmap(trial, [(warm_up, *jobs[0][1:])] * 4 * cores, chunksize=1)
         seconds, errors = w.best_of(lambda: pool.starmap(trial, jobs, chunksize=1))
     return w.Measurement(seconds, 0.0, w.floors(errors))
