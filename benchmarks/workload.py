@@ -10,6 +10,7 @@ import numpy as np
 
 PROBABILITY, VARIANCE_RATIO, NOISE_DEVIATION = 0.01, 100.0, 0.1
 RECORDED = 500
+"""The engine's `CURVE_POINTS`. Importing that would count its libraries in the rivals' memory."""
 REPEATS = 5
 
 
