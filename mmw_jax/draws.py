@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Complex, Float, PRNGKeyArray, UInt32
 
-from mmw_jax.fastmath import phasor, scaled, stored_on_cpu
+from mmw_jax.fastmath import phasor, scaled, stored
 
 Shape = tuple[int, ...]
 Words = UInt32[Array, "..."]
@@ -43,9 +43,12 @@ def threefry(key: PRNGKeyArray, counter: Words) -> tuple[Words, Words]:
 
 def fold_in(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
     """The key that `jax.random.fold_in` gives, at a fraction of its cost inside a loop."""
-    # `stack` would put the rounds under a branch, where JAX 0.10's LLVM can hang on them.
-    words = jnp.where(np.array([True, False]), *threefry(key, jnp.asarray(index, jnp.uint32)))
-    return jax.random.wrap_key_data(lax.optimization_barrier(words), impl="threefry2x32")
+
+    def words() -> Words:
+        # `stack` would put the rounds under a branch, where JAX 0.10's LLVM can hang on them.
+        return jnp.where(np.array([True, False]), *threefry(key, jnp.asarray(index, jnp.uint32)))
+
+    return jax.random.wrap_key_data(stored(words, on_accelerators=True), impl="threefry2x32")
 
 
 def stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
@@ -68,7 +71,7 @@ def _unit_interval(words: Words) -> Float[Array, "..."]:
 
 def uniform(key: PRNGKeyArray, shape: Shape) -> Float[Array, "..."]:
     """Uniform samples, strictly between 0 and 1."""
-    return stored_on_cpu(_unit_interval(_words(key, shape)[0])).reshape(shape).astype(float)
+    return stored(lambda: _unit_interval(_words(key, shape)[0])).reshape(shape).astype(float)
 
 
 def gaussian_mixture(
@@ -83,15 +86,23 @@ def gaussian_mixture(
     thus exact to 2⁻³², and is scrambled with the first word's spare bits to give the phase.
     Whatever the two settings, a key gives the same samples up to their scale.
     """
-    first, second = _words(key, shape)
-    threshold = jnp.round(jnp.asarray(probability, jnp.float32) * 2.0**32)
-    rare = (second < jnp.minimum(threshold, 2.0**32 - 256).astype(jnp.uint32)) | (probability >= 1)
-    level, turns = _unit_interval(first), _unit_interval(second * _GOLDEN_RATIO + (first << 23))
-    # A CPU kernel has one output: packing all three results in it runs the generator once.
-    packed = stored_on_cpu(lax.complex(jnp.where(rare, -level, level), turns))
-    gain = jnp.where(packed.real < 0, jnp.asarray(variance, jnp.float32), 1.0)
-    magnitude = jnp.sqrt(-jnp.log(jnp.abs(packed.real)) * gain)
-    return stored_on_cpu(scaled(magnitude, phasor(packed.imag))).reshape(shape).astype(complex)
+
+    def generate() -> Array:
+        first, second = _words(key, shape)
+        limit = jnp.minimum(
+            jnp.round(jnp.asarray(probability, jnp.float32) * 2.0**32), 2**32 - 256.0
+        )
+        rare = (second < limit.astype(jnp.uint32)) | (probability >= 1)
+        level, turns = _unit_interval(first), _unit_interval(second * _GOLDEN_RATIO + (first << 23))
+        # A CPU kernel has one output: packing all three results in it runs the generator once.
+        return lax.complex(jnp.where(rare, -level, level), turns)
+
+    def transform() -> Array:
+        gain = jnp.where(packed.real < 0, jnp.asarray(variance, jnp.float32), 1.0)
+        return scaled(jnp.sqrt(-jnp.log(jnp.abs(packed.real)) * gain), phasor(packed.imag))
+
+    packed = stored(generate)
+    return stored(transform).reshape(shape).astype(complex)
 
 
 def complex_normal(key: PRNGKeyArray, shape: Shape) -> Complex[Array, "..."]:

@@ -1,9 +1,12 @@
 """Arithmetic in the shapes that XLA compiles well. docs/performance.md gives the reasons."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Complex, Float, Inexact
 
 T = TypeVar("T")
@@ -74,6 +77,23 @@ def sandwich(
     return lax.platform_dependent(left, middle, right, cpu=real, default=product)
 
 
-def stored_on_cpu(values: T) -> T:
-    """The same values, written to memory on a CPU, where XLA would compute them once per use."""
-    return lax.platform_dependent(values, cpu=lax.optimization_barrier, default=lambda same: same)
+def orthogonal_part(
+    basis: Complex[Array, "rows columns"], column: Complex[Array, " rows"]
+) -> Complex[Array, " rows"]:
+    """What is left of `column` outside the span of orthonormal (or zero) columns."""
+    for _ in range(2):  # The second pass removes what rounding left of the first.
+        column = column - product(basis, product(basis.conj().T, column))
+    return column
+
+
+def stored(compute: Callable[[], T], on_accelerators: bool = False) -> T:
+    """`compute()`, written to memory, where XLA would fuse it into each use and so repeat it.
+
+    A CPU gets a call that may not be inlined. An optimization barrier will not do there: XLA drops
+    it ahead of fusion, and if told to keep it, fails on one in any loop over small arrays.
+    """
+    call = jax.jit(compute)
+    return lax.platform_dependent(
+        cpu=lambda: set_xla_metadata(call(), inlineable=False),
+        default=lambda: lax.optimization_barrier(call()) if on_accelerators else call(),
+    )

@@ -18,7 +18,7 @@ from mmw_jax.engine.trial import Model
 # 0.7 and 0.10 drop optimization barriers ahead of fusion, unless their expander is left out.
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
 

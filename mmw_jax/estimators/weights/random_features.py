@@ -12,7 +12,7 @@ from scipy import special
 
 from mmw_jax import draws
 from mmw_jax.estimators.weights.base import Fit, Weight
-from mmw_jax.fastmath import COSINE_GAIN, COSINE_OFFSET, power, raised_cosine, stored_on_cpu
+from mmw_jax.fastmath import COSINE_GAIN, COSINE_OFFSET, power, raised_cosine, stored
 from mmw_jax.settings import Positive
 
 Features = Float[Array, "features 3"]
@@ -53,7 +53,7 @@ class RffMcc(Weight):
         frequency = self.kernel_scale * extra.real**2 * 2**0.5 / (2 * jnp.pi)
         phase = draws.uniform(draws.stream(key, "phase"), direction.shape)
         columns = frequency * direction.real, frequency * direction.imag, phase
-        return lax.optimization_barrier(jnp.stack(columns, axis=-1))
+        return stored(lambda: jnp.stack(columns, axis=-1), on_accelerators=True)
 
     def moments(self, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         mean = kernel(self.kernel_scale * radius)
@@ -68,8 +68,10 @@ def feature_sum(
     features: Features, difference: Complex[Array, "*shape"], total: Complex[Array, "*shape"]
 ) -> Float[Array, "*shape"]:
     """Φ(b)ᵀΦ(l) from b − l and b + l, by 2·cos x·cos y = cos(x − y) + cos(x + y)."""
-    planes = stored_on_cpu([part.ravel() for z in (difference, total) for part in (z.real, z.imag)])
-    doubled = lax.optimization_barrier(features * jnp.array([1.0, 1.0, 2.0]))
+    planes = stored(
+        lambda: [part.ravel() for z in (difference, total) for part in (z.real, z.imag)]
+    )
+    doubled = stored(lambda: features * jnp.array([1.0, 1.0, 2.0]), on_accelerators=True)
     summed = lax.platform_dependent(doubled, planes, cpu=_sum_for_cpu, default=_sum_for_accelerator)
     return (summed * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET).reshape(difference.shape)
 
