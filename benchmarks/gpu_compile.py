@@ -20,9 +20,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.workload import Workload
 from mmw_jax import config
-from mmw_jax.engine import program, simulate
-from mmw_jax.engine.devices import TRIAL_AXIS, Devices, numerics
-from mmw_jax.engine.trial import Model
+from mmw_jax.engine.devices import TRIAL_AXIS, Devices
+from mmw_jax.engine.program import CHUNK_COEFFICIENTS
+from mmw_jax.engine.simulation import STOPS_PER_CALL, Simulation
+from mmw_jax.tracing import numerics
 
 # Compute capability, multiprocessors, float32 units and threads on each, GB/s, L2 MiB, and GHz.
 CARDS = {
@@ -58,9 +59,7 @@ def absent_card(name: str) -> Devices:
 
 
 def compiled(workload: Workload, card: Devices) -> Any:
-    model = Model.of(config.load(workload.config()).rows[0].cell)
-    leaves, varying = program.stack([model])
-    steps = program.Program(program.Structure.of(model), varying, 1, card)
+    steps = Simulation([config.load(workload.config()).rows[0].cell], card)
 
     def placed(tree: Any, *axes: str) -> Any:
         sharding = NamedSharding(card.mesh, PartitionSpec(*axes))
@@ -72,9 +71,9 @@ def compiled(workload: Workload, card: Devices) -> Any:
         )
 
     with numerics("float32"):
-        given = placed(leaves), placed(np.zeros(workload.trials, np.int32), TRIAL_AXIS)
+        given = placed(steps.host_leaves), placed(np.zeros(workload.trials, np.int32), TRIAL_AXIS)
         state = placed(steps.start.eval_shape(*given), TRIAL_AXIS)
-        stops = placed((np.zeros(simulate.STOPS_PER_CALL + 1, np.int32), np.int32(1)))
+        stops = placed((np.zeros(STOPS_PER_CALL + 1, np.int32), np.int32(1)))
         return steps.advance.lower(*given, state, *stops).compile()
 
 
@@ -111,7 +110,7 @@ def main() -> None:
     card = absent_card(parser.parse_args().card)
     print("link   training      trials  kernels  on all coefficients  bytes/coefficient  memory MB")
     for antennas, training in [(32, "dft"), (64, "dft"), (32, "random_phase")]:
-        trials = simulate.CHUNK_COEFFICIENTS["gpu"] // antennas**2
+        trials = CHUNK_COEFFICIENTS["gpu"] // antennas**2
         executable = compiled(Workload(antennas, training, trials=trials), card)
         sizes = np.array(list(iteration_kernels(executable.as_text()))) / (trials * antennas**2)
         use = executable.memory_analysis()

@@ -11,8 +11,8 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from benchmarks.workload import Workload, best_of
+from mmw_jax.driver.running import versions
 from mmw_jax.engine import devices
-from mmw_jax.engine.execute import versions
 from mmw_jax.engine.program import compiler_options
 
 

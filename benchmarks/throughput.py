@@ -60,7 +60,7 @@ def trial_count(name: str, workload: Workload, chosen: devices.Devices) -> int:
 
 def inputs_of(workload: Workload, trials: int, chosen: devices.Devices) -> Inputs:
     cell = config.load(workload.config()).rows[0].cell
-    drawn, link = predictions.draw(cell, trials, chosen), cell.scenario.link
+    drawn, link = predictions.draw(cell.scenario, trials, chosen), cell.scenario.link
     atoms = link.dictionary.atoms(link.rx)
     truth = atoms.conj().T @ drawn.channels @ atoms
     left, right = drawn.combiners.conj().swapaxes(1, 2) @ atoms, atoms.conj().T @ drawn.precoders

@@ -1,43 +1,39 @@
 """Monte Carlo simulation of robust mmWave MIMO channel estimation, in JAX.
 
-`run` runs an experiment and `load` opens stored results. The model's parts are in
-`mmw_jax.channels`, `mmw_jax.training`, `mmw_jax.noise` and `mmw_jax.estimators`.
+`Scenario.create` and `simulate` give one trial as a pure function. `run` runs an experiment and
+`load` opens stored results. The model's parts are in `mmw_jax.channels`, `mmw_jax.training`,
+`mmw_jax.noise`, `mmw_jax.estimators` and `mmw_jax.metrics`.
 """
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mmw_jax.config import Experiment
     from mmw_jax.driver import Interrupted, run
-    from mmw_jax.experiment import Experiment
     from mmw_jax.results import load, summary
+    from mmw_jax.scenario import Scenario
     from mmw_jax.settings import InputError
+    from mmw_jax.trial import simulate
 
-__all__ = ["Experiment", "InputError", "Interrupted", "load", "run", "summary"]
-
-# Loaded on first use, so that importing a numerical layer brings in no xarray or pydantic.
 _HOMES = {
-    "Experiment": "experiment",
+    "Experiment": "config",
     "InputError": "settings",
     "Interrupted": "driver",
+    "Scenario": "scenario",
     "load": "results",
     "run": "driver",
+    "simulate": "trial",
     "summary": "results",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in (
-        "channels",
-        "estimators",
-        "noise",
-        "plots",
-        "results",
-        "testing",
-        "theory",
-        "training",
-    ):
+    """Loads on first use, so that the core brings in no xarray, and stored results no JAX."""
+    if home := _HOMES.get(name):
+        return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    if name.isalpha() and importlib.util.find_spec(f"{__name__}.{name}"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

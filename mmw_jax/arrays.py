@@ -1,7 +1,8 @@
 """Antenna arrays, their dictionaries (Eq. 2–6) and the link between two of them."""
 
 import functools
-from typing import Annotated, Literal, Self
+import math
+from typing import Annotated, Any, Literal, final
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,16 +11,21 @@ from annotated_types import Ge, Le
 from jaxtyping import Array, Complex, Float
 
 from mmw_jax.fastmath import product
+from mmw_jax.parts import Part
+from mmw_jax.settings import Count, SettingError
+from mmw_jax.values import is_tracer
+
+MAX_COEFFICIENTS = 2**22
 
 
-class Geometry(eqx.Module):
+class Geometry(Part):
     """A half-wavelength planar array, with element index `i_az·elevation + i_el`.
 
     A linear array has `elevation = 1`.
     """
 
-    azimuth: int = eqx.field(static=True)
-    elevation: int = eqx.field(static=True, default=1)
+    azimuth: Count
+    elevation: Count = 1
 
     @property
     def size(self) -> int:
@@ -29,6 +35,11 @@ class Geometry(eqx.Module):
     def positions(self) -> np.ndarray:
         """Each element's (azimuth, elevation) index."""
         return np.indices((self.azimuth, self.elevation)).reshape(2, -1).T
+
+    @property
+    def axes(self) -> dict[int, int]:
+        """The number of elements along each axis that can tell angles apart."""
+        return {axis: n for axis, n in enumerate((self.azimuth, self.elevation)) if n > 1}
 
     def steering(self, cosines: Float[Array, "paths 2"]) -> Complex[Array, "elements paths"]:
         """Unit-norm responses (Eq. 2–3) to the cosines of each path's azimuth and elevation."""
@@ -40,12 +51,13 @@ class Geometry(eqx.Module):
         return f"{self.size} ({layout})"
 
 
-class Dictionary(eqx.Module):
+@final
+class Dictionary(Part):
     """The grid of steering vectors Λ in which the adaptive filters estimate H (Eq. 4–6)."""
 
-    oversampling: Annotated[int, Ge(1), Le(16)] = eqx.field(static=True, default=1)
+    oversampling: Annotated[int, Ge(1), Le(16)] = 1
     """Grid points per element, along each axis that has more than one element."""
-    spacing: Literal["cosine", "angle"] = eqx.field(static=True, default="cosine")
+    spacing: Literal["cosine", "angle"] = "cosine"
     """Uniform in the cosine, or in the angle as printed, which is badly conditioned."""
 
     @property
@@ -80,12 +92,25 @@ def _atoms(dictionary: Dictionary, geometry: Geometry) -> np.ndarray:
 
 
 class Link(eqx.Module):
-    """What both ends know of their hardware. It is static: it holds no JAX array."""
+    """What both ends know of their hardware. It is static: it holds no JAX array.
+
+    `rf_chains` is at each end. Its default is 8, or the smaller end's antennas if that is fewer.
+    """
 
     rx: Geometry
     tx: Geometry
-    rf_chains: int = eqx.field(static=True, default=1)
+    rf_chains: int = eqx.field(static=True, default=None)
     dictionary: Dictionary = eqx.field(default_factory=Dictionary)
+
+    def __post_init__(self) -> None:
+        fewest, count = min(self.shape), math.prod(self.beamspace_shape)
+        self.rf_chains = min(8, fewest) if self.rf_chains is None else self.rf_chains
+        if not 1 <= self.rf_chains <= fewest:
+            message = f"must be at most the smaller end's {fewest} antennas, not {self.rf_chains}."
+            raise SettingError("rf_chains", message)
+        if count > MAX_COEFFICIENTS:
+            message = f"gives {count:,} coefficients; the limit is {MAX_COEFFICIENTS:,}."
+            raise SettingError("dictionary.oversampling", message)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -126,16 +151,11 @@ class Paths(eqx.Module):
         return product(rx * self.gains, tx.conj().T)
 
 
-class Part(eqx.Module):
-    """A piece of the model that a config chooses by `type`, written for one trial."""
-
-    def prepare(self, link: Link, seed: int) -> "Self | Part":
-        """The part that is simulated: this one, or one that holds data made on the host.
-
-        Runs before anything is computed. Raise `SettingError` if a setting does not fit the link.
-        """
-        return self
-
-    def describe(self) -> str | None:
-        """What a prepared part wants the run to print and record, such as how it read a file."""
-        return None
+def correlation_root(size: int, correlation: Any) -> Float[Array, "size size"]:
+    """R^½ for R[i, k] = ϱ^|i − k| (Eq. 8–9): in float64 on the host, unless ϱ is traced."""
+    xp: Any = jnp if is_tracer(correlation) else np
+    lags = np.abs(np.arange(size)[:, None] - np.arange(size))
+    values, vectors = xp.linalg.eigh(xp.asarray(correlation, float) ** xp.asarray(lags, float))
+    rounding = size * xp.finfo(values.dtype).eps * values[-1]
+    half = vectors * xp.sqrt(xp.where(values > rounding, values, 0))
+    return product(half, vectors.T) if xp is jnp else half @ vectors.T

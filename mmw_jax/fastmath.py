@@ -1,7 +1,7 @@
 """Arithmetic in the shapes that XLA compiles well. docs/performance.md gives the reasons."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +40,12 @@ def phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
 def power(values: Inexact[Array, "*shape"]) -> Float[Array, "*shape"]:
     """|values|², without the square root that `abs` takes."""
     return values.real**2 + values.imag**2
+
+
+def inverse_magnitude(values: Complex[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """1/|values|, and 0 at 0: the factor that turns a complex number into its sign."""
+    squared = power(values)
+    return jnp.where(squared > 0, lax.rsqrt(jnp.where(squared > 0, squared, 1)), 0)
 
 
 def scaled(
@@ -97,3 +103,19 @@ def stored(compute: Callable[[], T], on_accelerators: bool = False) -> T:
         cpu=lambda: set_xla_metadata(call(), inlineable=False),
         default=lambda: lax.optimization_barrier(call()) if on_accelerators else call(),
     )
+
+
+def in_turn_on_cpu(function: Callable[..., T], *arrays: Any) -> T:
+    """`function(*arrays)`. On a CPU, vmapped trials go through it one after another.
+
+    Side by side, each would wait for the slowest at every loop, which only an accelerator's width
+    makes up for. `function` must take all that is traced as arguments.
+    """
+    shared = jax.jit(lambda *values: function(*values))  # Both branches reuse one trace.
+    in_turn = jax.custom_batching.sequential_vmap(shared)
+    return lax.platform_dependent(*arrays, cpu=in_turn, default=shared)
+
+
+def choose(condition: jax.Array, first: T, second: T) -> T:
+    """`first` if `condition` holds, and `second` otherwise."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)

@@ -5,7 +5,7 @@ from typing import final
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Complex
+from jaxtyping import Array, Complex, Float
 
 from mmw_jax.arrays import Link
 from mmw_jax.fastmath import product, sandwich
@@ -37,6 +37,14 @@ class Sensing(eqx.Module):
     @abc.abstractmethod
     def adjoint(self, measurements: Measurements) -> Beamspace:
         """Qᴴ·y."""
+
+    @abc.abstractmethod
+    def largest_eigenvalue(self) -> Float[Array, ""]:
+        """λ_max of QᴴQ."""
+
+    def analyze(self, channel: Matrix, noiseless: Measurements) -> Beamspace:
+        """Λ_rxᴴ·H·Λ_tx, given both H and Wᴴ·H·F."""
+        return self.link.analyze(channel)
 
     def measure(self, channel: Matrix) -> Measurements:
         """Wᴴ·H·F."""
@@ -78,6 +86,9 @@ class KroneckerSensing(Sensing):
     def adjoint(self, measurements: Measurements) -> Beamspace:
         return sandwich(self.left.conj().T, measurements, self.right.conj().T)
 
+    def largest_eigenvalue(self) -> Float[Array, ""]:
+        return (jnp.linalg.norm(self.left, 2) * jnp.linalg.norm(self.right, 2)) ** 2
+
 
 @final
 class IdentitySensing(Sensing):
@@ -105,6 +116,12 @@ class IdentitySensing(Sensing):
 
     def adjoint(self, measurements: Measurements) -> Beamspace:
         return measurements
+
+    def largest_eigenvalue(self) -> Float[Array, ""]:
+        return jnp.ones(())
+
+    def analyze(self, channel: Matrix, noiseless: Measurements) -> Beamspace:
+        return noiseless
 
 
 class Block(eqx.Module):

@@ -1,22 +1,67 @@
-"""One trial's world: a channel, the beams that probe it and the noise on each block."""
+"""What an estimator faces: a channel, the beams that probe it and the noise on each block."""
 
-from typing import Any, Literal
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+import numpy as np
+from annotated_types import Ge, Le
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from mmw_jax.arrays import Link
-from mmw_jax.channels import Channel
-from mmw_jax.draws import fold_in, stream
+from mmw_jax import parts
+from mmw_jax.arrays import Dictionary, Geometry, Link
+from mmw_jax.channels import Channel, Geometric
+from mmw_jax.draws import fold_in, stream, trial_key
 from mmw_jax.fastmath import scaled
-from mmw_jax.noise import Noise
+from mmw_jax.noise import BernoulliGaussian, Gaussian, Noise
 from mmw_jax.operators import Block, Matrix, Measurements, Sensing
-from mmw_jax.training import Training
+from mmw_jax.settings import Count, Faults, SettingError
+from mmw_jax.training import Dft, Training
+from mmw_jax.values import is_tracer
+
+MAX_ANTENNAS = 1024
+ARRAY_KEYS = ("array", "rx_array", "tx_array")
+PARTS = ("channel", "training", "noise")
+
+Antennas = int | tuple[int, int]
 
 
-class World(eqx.Module):
-    """The state of a trial between two blocks."""
+@dataclass(frozen=True, kw_only=True)
+class ScenarioSettings:
+    """The keys of `Scenario.create`, which are also keys of a config."""
+
+    seed: Annotated[int, Ge(0), Le(2**32 - 1)] = 0
+    """The source of every random draw."""
+    array: Antennas = (8, 4)
+    """The antennas at both ends: `[azimuth, elevation]`, or one number for a linear array."""
+    tx_array: Antennas | None = None
+    """Overrides `array` at the transmitter."""
+    rx_array: Antennas | None = None
+    """Overrides `array` at the receiver."""
+    rf_chains: Count | None = None
+    """RF chains at each end. Default: 8, or the smaller end's antennas if that is fewer."""
+    snr_db: Annotated[float, Ge(-100), Le(250)] = 20.0
+    """Pilot power over noise variance, in dB."""
+    snr_reference: Literal["background", "total"] = "background"
+    """Whether that variance leaves the impulses out or counts them."""
+    observations: Literal["fresh", "fixed"] = "fresh"
+    """Whether each iteration sees a new block, or all reuse the first."""
+    channel: Channel = field(default_factory=Geometric)
+    """The channel model."""
+    dictionary: Dictionary = field(default_factory=Dictionary)
+    """The beamspace grid."""
+    training: Training = field(default_factory=Dft)
+    """The pilot beams."""
+    noise: Noise = field(default_factory=BernoulliGaussian)
+    """The noise model."""
+
+
+class ScenarioState(NamedTuple):
+    """The channel, the noise and the beams between two blocks of one trial."""
 
     channel: Any
     noise: Any
@@ -25,15 +70,55 @@ class World(eqx.Module):
 
 
 class Scenario(eqx.Module):
-    """Everything about a sweep point but its estimators. Its parts are already prepared."""
+    """A link with its channel, beams, noise and seed. It is a pytree, which `jax.jit` takes.
+
+    Block n of a trial is Y = Wᴴ·H·F + σ_w·noise (Eq. 10), with σ_w² set by `snr_db`.
+    """
 
     link: Link
     channel: Channel
     training: Training
     noise: Noise
     snr_db: float = 20.0
-    snr_reference: Literal["background", "total"] = "background"
-    observations: Literal["fresh", "fixed"] = "fresh"
+    snr_reference: str = eqx.field(static=True, default="background")
+    observations: str = eqx.field(static=True, default="fresh")
+    seed: Any = eqx.field(default=0, converter=lambda s: s if is_tracer(s) else np.uint32(s))
+
+    @staticmethod
+    def create(**settings: Any) -> "Scenario":
+        """The scenario with a config's keys and defaults. It reads files and takes matrix roots.
+
+        The keys are `seed`, `array`, `tx_array`, `rx_array`, `rf_chains`, `snr_db`,
+        `snr_reference`, `observations`, `channel`, `dictionary`, `training` and `noise`. A part is
+        an object, a type's name or a mapping. One `SettingError` lists all that is wrong.
+
+        >>> scenario = Scenario.create(array=(4, 2), noise={"type": "alpha_stable", "alpha": 1.2})
+        >>> scenario.link.shape, scenario.link.rf_chains, scenario.noise.alpha
+        ((8, 8), 8, 1.2)
+        """
+        return build(settings, lambda part, link, seed: part.prepare(link, seed))
+
+    def replace(self, **settings: Any) -> "Scenario":
+        """A copy with other values for keys of `create`. Real numbers may be traced.
+
+        A part that is given replaces the old one whole. With another link or seed, every part is
+        prepared again.
+
+        >>> Scenario.create(array=4).replace(snr_db=10).background_variance
+        0.1
+        """
+        kept = {k: v for k, v in vars(self).items() if k in parts.settings(ScenarioSettings)}
+        kept["dictionary"] = self.link.dictionary
+        for name, end in (("rx_array", self.link.rx), ("tx_array", self.link.tx)):
+            kept[name] = None if "array" in settings else (end.azimuth, end.elevation)
+        if self.link.rf_chains != min(8, *self.link.shape):
+            kept["rf_chains"] = self.link.rf_chains
+
+        def prepare(part: parts.Part, link: Link, seed: int) -> parts.Part:
+            old = any(part is kept[name] for name in PARTS) and "seed" not in settings
+            return part if old and link == self.link else part.prepare(link, seed)
+
+        return build(kept | settings, prepare)
 
     @property
     def background_variance(self) -> Float[Array, ""] | float:
@@ -41,32 +126,140 @@ class Scenario(eqx.Module):
         variance = 10 ** (-self.snr_db / 10)
         return variance / self.noise.total_variance() if self.snr_reference == "total" else variance
 
-    def init(self, key: PRNGKeyArray, trial: Int[Array, ""]) -> World:
-        """The world before the first block. `key` is `draws.trial_key(seed, trial)`."""
-        channel = self.channel.init(stream(key, "channel"), self.link, trial)
-        sensing = self._beams(key, 0)
-        noise = self.noise.init(stream(key, "noise state"), sensing.shape)
-        return World(channel, noise, sensing, sensing.measure(self.channel.matrix(channel)))
+    @property
+    def noise_variance(self) -> Float[Array, ""] | float | None:
+        """The total variance of the noise, impulses included, if it is finite and known."""
+        total = self.noise.total_variance()
+        return None if total is None else total * self.background_variance
 
-    def step(self, world: World, key: PRNGKeyArray, index: Int[Array, ""]) -> tuple[World, Block]:
-        """Block number `index`, counted from 0, and the world in which it was taken (Eq. 10)."""
-        channel, sensing, noiseless = world.channel, world.sensing, world.noiseless
+    @property
+    def block_shape(self) -> tuple[int, int]:
+        """The shape of Y."""
+        return self.training.shape(self.link)
+
+    def channels_and_beams(self) -> "Scenario":
+        """The scenario without all that its channels and beams do not depend on."""
+        return Scenario(self.link, self.channel, self.training, Gaussian(), seed=self.seed)
+
+    def distinct_blocks(self, blocks: int) -> int:
+        """How many of so many blocks have noise of their own."""
+        return 1 if self.observations == "fixed" else blocks
+
+    def key(self, trial: ArrayLike, name: str) -> PRNGKeyArray:
+        """The key of a trial's draws that go by `name`. It depends on nothing else but the seed."""
+        return stream(trial_key(self.seed, trial), name)
+
+    def init(self, trial: ArrayLike) -> ScenarioState:
+        """The state before the first block of trial number `trial`."""
+        channel = self.channel.init(self.key(trial, "channel"), self.link, jnp.asarray(trial))
+        sensing = self._beams(trial, 0)
+        noise = self.noise.init(self.key(trial, "noise state"), sensing.shape)
+        return ScenarioState(channel, noise, sensing, sensing.measure(self._matrix(channel)))
+
+    def step(
+        self, trial: ArrayLike, state: ScenarioState, index: ArrayLike
+    ) -> tuple[ScenarioState, Block]:
+        """The state in which block number `index`, counted from 0, is taken, and that block."""
+        channel, noise, sensing, noiseless = state
         if self.channel.moves:
-            channel = self.channel.step(channel, fold_in(stream(key, "motion"), index), self.link)
+            motion = fold_in(self.key(trial, "motion"), index)
+            channel = self.channel.step(channel, motion, self.link)
         if self.training.redrawn:
-            sensing = self._beams(key, index)
+            sensing = self._beams(trial, index)
         if self.channel.moves or self.training.redrawn:
-            noiseless = sensing.measure(self.channel.matrix(channel))
+            noiseless = sensing.measure(self._matrix(channel))
         fresh = self.observations == "fresh"
-        noise_key = fold_in(stream(key, "noise"), index if fresh else 0)
-        samples, noise = self.noise.step(world.noise, noise_key, sensing.shape)
-        measurements = noiseless + scaled(jnp.sqrt(self.background_variance), samples)
-        world = World(channel, noise if fresh else world.noise, sensing, noiseless)
-        return world, Block(measurements, sensing)
+        key = fold_in(self.key(trial, "noise"), index if fresh else 0)
+        samples, following = self.noise.step(noise, key, sensing.shape)
+        _check_noise(self.noise, samples, sensing.shape)
+        block = Block(noiseless + scaled(jnp.sqrt(self.background_variance), samples), sensing)
+        return ScenarioState(channel, following if fresh else noise, sensing, noiseless), block
 
-    def truth(self, world: World) -> Matrix:
-        """The H that is to be estimated."""
-        return self.channel.matrix(world.channel)
+    def truth(self, state: ScenarioState) -> Matrix:
+        """The H that is to be estimated, rx × tx."""
+        return self._matrix(state.channel)
 
-    def _beams(self, key: PRNGKeyArray, index: Int[Array, ""] | int) -> Sensing:
-        return self.training.draw(fold_in(stream(key, "beams"), index), self.link)
+    def _beams(self, trial: ArrayLike, index: ArrayLike) -> Sensing:
+        return self.training.draw(fold_in(self.key(trial, "beams"), index), self.link)
+
+    def _matrix(self, state: Any) -> Matrix:
+        matrix = self.channel.matrix(state)
+        if (shape := getattr(matrix, "shape", None)) != self.link.shape:
+            found = f"a {type(matrix).__name__}" if shape is None else f"the shape {shape}"
+            raise SettingError(
+                "channel",
+                f"{type(self.channel).__name__} gives {found}, and H is {self.link.shape}, rx × tx. "
+                "Take the sizes from link.shape. If the state holds more than H, define "
+                "matrix(state).",
+            )
+        return matrix
+
+
+def _check_noise(noise: Noise, samples: Any, shape: tuple[int, int]) -> None:
+    if jnp.shape(samples) != shape:
+        fault = f"gives the shape {jnp.shape(samples)}. It must give the `shape` it is passed."
+    elif not jnp.iscomplexobj(samples):
+        fault = (
+            "gives real samples, and the noise must be complex, with half its power in each part. "
+            "draws.complex_normal(key, shape) gives CN(0, 1). "
+            "If real noise is meant, add .astype(complex)."
+        )
+    else:
+        return
+    raise SettingError("noise", f"{type(noise).__name__} {fault}")
+
+
+def build(given: Mapping[str, Any], prepare: Callable[..., Any]) -> Scenario:
+    """`Scenario.create`, where `prepare(part, link, seed)` may reuse what it has prepared before.
+
+    A check is left out if it rests on a value that was refused, so that each fault is a real one.
+    """
+    checked, faults = parts.check_settings(ScenarioSettings, given)
+    faults = Faults((key, _two_readings(key, given.get(key)) or text) for key, text in faults)
+    refused = {key.partition(".")[0] for key, _ in faults}
+    chosen = ScenarioSettings(**checked)
+    link, ready = None, {}
+    if not refused & set(ARRAY_KEYS):
+        with faults.under():
+            ends = _geometry(chosen, "rx_array"), _geometry(chosen, "tx_array")
+            link = Link(*ends, chosen.rf_chains, chosen.dictionary)  # type: ignore[arg-type]
+    for name in PARTS:
+        with faults.under(name):
+            if link and name not in refused:
+                ready[name] = prepare(getattr(chosen, name), link, chosen.seed)
+    if "noise" in ready and "training" in ready:
+        with faults.under("noise"):
+            ready["noise"].check_block(ready["training"].shape(link))
+    unknown = "noise" in ready and ready["noise"].total_variance() is None
+    if chosen.snr_reference == "total" and unknown:
+        message = "cannot be total for a noise with no known, finite variance. Use background."
+        faults.append(("snr_reference", message))
+    moves = ready.get("channel", chosen.channel).moves
+    if chosen.observations == "fixed" and (moves or chosen.training.redrawn):
+        message = "cannot be fixed with redrawn beams or a moving channel. Use fresh."
+        faults.append(("observations", message))
+    faults.check()
+    others = chosen.snr_db, chosen.snr_reference, chosen.observations, chosen.seed
+    return Scenario(link, *ready.values(), *others)  # type: ignore[arg-type, call-arg]
+
+
+def _geometry(chosen: ScenarioSettings, key: str) -> Geometry:
+    key = "array" if getattr(chosen, key) is None else key
+    sides = np.atleast_1d(getattr(chosen, key)).tolist()
+    if min(sides) < 1 or math.prod(sides) > MAX_ANTENNAS:
+        written = sides if len(sides) > 1 else sides[0]
+        raise SettingError(key, f"must have 1 to {MAX_ANTENNAS} antennas, not {written}.")
+    return Geometry(*sides)
+
+
+def _two_readings(key: str, value: Any) -> str | None:
+    match = key in ARRAY_KEYS and re.fullmatch(r"\s*(\d{1,9})\s*[xX×*]\s*(\d{1,9})\s*", str(value))
+    if not match:
+        return None
+    first, second = map(int, match.groups())
+    return (
+        f"'{value}' has two readings. For a link of {first} receive and {second} transmit "
+        f"antennas, write rx_array: {first} and tx_array: {second} (linear; the paper's 32 is "
+        "array: [8, 4], and its 64 is [8, 8]). For a planar array of "
+        f"{first * second} elements at each end, write array: [{first}, {second}]."
+    )

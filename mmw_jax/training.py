@@ -10,9 +10,10 @@ from jax import lax
 from jaxtyping import Array, Complex, PRNGKeyArray
 
 from mmw_jax import draws
-from mmw_jax.arrays import Dictionary, Geometry, Link, Part
-from mmw_jax.fastmath import power, product
+from mmw_jax.arrays import Dictionary, Geometry, Link
+from mmw_jax.fastmath import orthogonal_part, power, product
 from mmw_jax.operators import IdentitySensing, KroneckerSensing, Sensing
+from mmw_jax.parts import Part, for_theory
 from mmw_jax.settings import SettingError
 
 Beams = Annotated[int, Ge(1), Le(4096)]
@@ -34,6 +35,11 @@ class Training(Part):
     def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
         """One set of beams."""
 
+    @for_theory
+    def is_identity(self, link: Link) -> bool:
+        """Whether Q = I in every trial."""
+        return False
+
     def pilot_slots(self, link: Link) -> int:
         """The time slots of one block: a slot sends one beam and hears one per RF chain."""
         rx_beams, tx_beams = self.shape(link)
@@ -50,6 +56,9 @@ class Dft(Training):
 
     def shape(self, link: Link) -> tuple[int, int]:
         return link.shape
+
+    def is_identity(self, link: Link) -> bool:
+        return link.dictionary.unitary
 
     def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
         if link.dictionary.unitary:
@@ -124,9 +133,7 @@ def _orthonormalize(columns: Complex[Array, "rows columns"]) -> Complex[Array, "
     """Gram–Schmidt, which keeps a block-diagonal pattern and turns Gaussian columns into Haar."""
 
     def add(index: Array, basis: Array) -> Array:
-        column = columns[:, index]
-        for _ in range(2):  # The second pass removes what rounding left of the first.
-            column = column - product(basis, product(basis.conj().T, column))
+        column = orthogonal_part(basis, columns[:, index])
         return basis.at[:, index].set(column * lax.rsqrt(power(column).sum()))
 
     return lax.fori_loop(0, columns.shape[1], add, jnp.zeros_like(columns))

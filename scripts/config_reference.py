@@ -12,12 +12,16 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from mmw_jax.arrays import Dictionary, Part
+from mmw_jax import parts, values
+from mmw_jax.arrays import MAX_COEFFICIENTS, Dictionary
 from mmw_jax.channels import Channel
-from mmw_jax.config import build, catalog, study, text, values
-from mmw_jax.estimators import AdaptiveFilter, BatchEstimator, Estimator, Schedule, Weight
-from mmw_jax.experiment import Experiment, Trials
+from mmw_jax.config import Experiment, experiment, study, text
+from mmw_jax.estimators import BatchEstimator, Schedule, Weight
+from mmw_jax.estimators.numpy_function import NumpyEstimator
+from mmw_jax.metrics import Metric
 from mmw_jax.noise import Noise
+from mmw_jax.parts import Part
+from mmw_jax.scenario import MAX_ANTENNAS
 from mmw_jax.training import Training
 
 TARGET = Path(__file__).parents[1] / "docs/config.md"
@@ -33,7 +37,8 @@ CamelCase, as in `mmw_jax.noise.BernoulliGaussian`.
 
 [Top level](#top-level) · [Sweeps](#sweeps) · [Overrides](#overrides) · [Limits](#limits) ·
 [Channel](#channel) · [Dictionary](#dictionary) · [Training](#training) · [Noise](#noise) ·
-[Filters](#filters) · [Schedules](#schedules) · [Batch estimators](#batch-estimators)
+[Filters](#filters) · [Schedules](#schedules) · [Batch estimators](#batch-estimators) ·
+[Metrics](#metrics)
 
 ## Top level
 
@@ -84,7 +89,7 @@ from the shell. A path is relative to the working folder.
 | `impulses=mild` | Keeps only these cases |
 | `noise.type=alpha_stable` | Drops the old type's settings, and the axes over keys that the new one lacks |
 | `noise.alpha=1.2` | Where cases choose the type, reaches those whose type has the key |
-| `estimators=[lms,sign]` | Runs only these. A label of the config keeps its settings and axes |
+| `estimators=[lms,sign]` | Runs only these. A label of the config keeps its settings and axes. So does `metrics` |
 | `estimators.new.type=mcc` | Adds an estimator |
 | `sweep={}` | Removes every axis |
 
@@ -131,13 +136,26 @@ $schedules
 $batch
 
 $estimators
+
+### A NumPy function
+
+It takes its own further arguments, `blocks`, and:
+
+$function
+
+## Metrics
+
+A metric's label is one word, and names [its columns](results.md#metrics). Its type defaults to its
+label, as an estimator's does, and may be [your own](extending.md#a-metric).
+
+$metrics
 """  # noqa: E501
 
 
 def meanings(cls: type) -> dict[str, str]:
     """The string under each field of the class and of its bases."""
     found = {}
-    for base in filter(catalog.is_built_in, reversed(cls.__mro__)):
+    for base in filter(parts.is_built_in, reversed(cls.__mro__)):
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
         for field, below in itertools.pairwise(getattr(definition, "body", [])):
             if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
@@ -148,7 +166,7 @@ def meanings(cls: type) -> dict[str, str]:
 def written(value: Any) -> str:
     """A default as a config states it."""
     if isinstance(value, Part):
-        return catalog.type_name(type(value))
+        return parts.type_name(type(value))
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}: {written(item)}" for key, item in value.items()) + "}"
     if isinstance(value, bool | None):
@@ -166,13 +184,13 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 def settings_table(cls: type, without: Iterable[str] = ()) -> str:
     rows, meaning = [], meanings(cls)
-    for name, setting in catalog.own_settings(cls).items():
+    for name, setting in parts.settings(cls).items():
         if name in without:
             continue
         default = f"`{written(setting.default)}`"
-        if setting.default is catalog.REQUIRED or setting.kind is Dictionary:
+        if setting.default is parts.REQUIRED or setting.kind is Dictionary:
             default = "" if setting.kind else "required"
-        if setting.kind or name in ("estimators", "sweep"):
+        if setting.kind or name in ("estimators", "metrics", "sweep"):
             anchor = {"estimators": "filters", "sweep": "sweeps", "schedule": "schedules"}
             allowed = f"[see below](#{anchor.get(name, name)})"
         else:
@@ -181,13 +199,12 @@ def settings_table(cls: type, without: Iterable[str] = ()) -> str:
     return table(["Key", "Default", "Allowed", "Meaning"], rows) if rows else ""
 
 
-def types(kind: type, base: type | None = None, without: Iterable[str] = ()) -> str:
+def types(kind: type) -> str:
     """A heading, the first paragraph of the docstring and a table, for each type."""
     paragraphs = []
-    for name, cls in catalog.built_in(kind).items():
-        if issubclass(cls, base or kind):
-            summary = inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0]
-            paragraphs += [f"### `{name}`", summary, settings_table(cls, without)]
+    for name, cls in parts.built_in(kind).items():
+        summary = inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0]
+        paragraphs += [f"### `{name}`", summary, settings_table(cls, parts.settings(kind))]
     return "\n\n".join(filter(None, paragraphs))
 
 
@@ -197,9 +214,9 @@ def render() -> str:
         ["Nesting", f"{text.MAX_DEPTH} levels"],
         ["Values, once aliases and ranges are expanded", f"{text.MAX_VALUES:,}"],
         ["Rows (points × estimators)", f"{study.MAX_ROWS:,}"],
-        ["Antennas at one end", f"{build.MAX_ANTENNAS:,}"],
-        ["Coefficients (receive atoms × transmit atoms)", f"{build.MAX_COEFFICIENTS:,}"],
-        ["Trials per row", f"{Trials.__metadata__[-1].le:,}"],  # type: ignore[attr-defined]
+        ["Antennas at one end", f"{MAX_ANTENNAS:,}"],
+        ["Coefficients (receive atoms × transmit atoms)", f"{MAX_COEFFICIENTS:,}"],
+        ["Trials per row", f"{experiment.MAX_TRIALS:,}"],
     ]
     return Template(PAGE).substitute(
         top=settings_table(Experiment),
@@ -208,11 +225,13 @@ def render() -> str:
         dictionary=settings_table(Dictionary),
         training=types(Training),
         noise=types(Noise),
-        filter=settings_table(AdaptiveFilter, without=["weight"]),
-        weights=types(Estimator, Weight),
+        filter=settings_table(Weight),
+        weights=types(Weight),
         schedules=types(Schedule),
         batch=settings_table(BatchEstimator),
-        estimators=types(Estimator, Estimator, without=catalog.own_settings(BatchEstimator)),
+        estimators=types(BatchEstimator),
+        function=settings_table(NumpyEstimator, without=["blocks"]),
+        metrics=types(Metric),
     )
 
 

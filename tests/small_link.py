@@ -6,11 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mmw_jax import config
+from mmw_jax import config, trial
 from mmw_jax.arrays import Dictionary, Geometry, Link, Paths
 from mmw_jax.draws import trial_key
 from mmw_jax.estimators import Oracle, Pilots
-from mmw_jax.estimators.recorded import estimate_from
 from mmw_jax.operators import KroneckerSensing
 
 # All sizes differ, so that a transposed product cannot pass.
@@ -68,7 +67,7 @@ def compiled(name):
     def estimate(measurements, combiner, precoder, paths, variance):
         sensing = KroneckerSensing(LINK, combiner, precoder)
         pilots = Pilots.recorded(measurements, sensing, Oracle(paths, variance))
-        return estimate_from(estimator, pilots, trial_key(0, 0), ITERATIONS)
+        return trial.estimate(estimator, pilots, trial_key(0, 0), ITERATIONS)
 
     def call(measurements, beams, paths, variance=0.0):
         arrays = (jnp.asarray(array, complex) for array in (measurements, *beams))

@@ -6,11 +6,11 @@ import jax
 import numpy as np
 import pytest
 
-from mmw_jax import config
-from mmw_jax.config import catalog
+from mmw_jax import config, parts
 from mmw_jax.engine import devices
-from mmw_jax.engine.simulate import Simulation
+from mmw_jax.engine.simulation import Simulation
 from mmw_jax.estimators import Estimator
+from mmw_jax.tracing import numerics
 
 slow = pytest.mark.slow
 BASE = {"array": [4, 2], "iterations": 2, "training": {"type": "random_phase"}, "snr_db": [10, 20]}
@@ -27,16 +27,15 @@ def lowered(platform, estimator, settings):
     """The text of each program that a sweep calls."""
     study = config.load(BASE | {"estimators": {"it": estimator}}, settings)
     work = Simulation([row.cell for row in study.rows], devices.select("cpu"))
-    program = work.program
-    with devices.numerics("float32"):
+    with numerics("float32"):
         given = work.leaves, work.devices.put(np.arange(4, dtype=np.int32), by_trial=True)
-        calls = [(program.solve, given)]
+        calls = [(work.solve, given)]
         if work.adaptive:
-            state = program.start.eval_shape(*given)
+            state = work.start.eval_shape(*given)
             calls = [
-                (program.start, given),
-                (program.advance, (*given, state, *work._stops([0]))),
-                (program.finish, (*given, state)),
+                (work.start, given),
+                (work.advance, (*given, state, *work.stops([0]))),
+                (work.finish, (*given, state)),
             ]
         return "\n".join(
             function.trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
@@ -59,7 +58,7 @@ def faults(text):
     [
         pytest.param("rff_mcc", {}, marks=pytest.mark.core),
         *(pytest.param("rff_mcc", model, marks=slow) for model in MODELS),
-        *(pytest.param(n, {}, marks=slow) for n in catalog.built_in(Estimator) if n != "rff_mcc"),
+        *(pytest.param(n, {}, marks=slow) for n in parts.built_in(Estimator) if n != "rff_mcc"),
     ],
 )
 def test_products_are_full_precision_and_nothing_is_64_bit(platform, estimator, settings):
@@ -72,7 +71,7 @@ def test_the_check_sees_both_faults():
         return jax.jit(lambda a: a @ a).lower(matrix).as_text()
 
     assert faults(text(np.float32))
-    with devices.numerics("float32"):
+    with numerics("float32"):
         assert not faults(text(np.float32))
-    with devices.numerics("float64"):
+    with numerics("float64"):
         assert faults(text(np.float64))

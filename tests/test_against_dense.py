@@ -10,7 +10,8 @@ import pytest
 from mmw_jax import config, draws
 from mmw_jax.channels.geometric import draw_paths
 from mmw_jax.engine import devices
-from mmw_jax.engine.simulate import Simulation
+from mmw_jax.engine.simulation import Simulation
+from mmw_jax.tracing import numerics
 
 STEPS, TRIALS, SNR_DB, STEP_SIZE = 30, 2, 15, 0.1
 PROBABILITY, RATIO, GAMMA, PATHS = 0.1, 50.0, 0.02, 3
@@ -20,19 +21,20 @@ slow, core = pytest.mark.slow, pytest.mark.core
 def engine_estimates(simulation):
     """X̂ after each step, as steps × trials × atoms × atoms."""
     found = []
-    with devices.numerics(simulation.precision):
+    with numerics(simulation.precision):
         trials = simulation.devices.put(np.arange(TRIALS, dtype=np.int32), by_trial=True)
-        state = simulation.program.start(simulation.leaves, trials)
+        state = simulation.start(simulation.leaves, trials)
         for step in range(STEPS):
-            stops = simulation._stops([step, step + 1])
-            state, _ = simulation.program.advance(simulation.leaves, trials, state, *stops)
+            stops = simulation.stops([step, step + 1])
+            state, _ = simulation.advance(simulation.leaves, trials, state, *stops)
             found.append(np.array(state.estimator.coefficients)[:, 0])
     return np.array(found)
 
 
 def draws_of(cell, trial):
     """A trial's paths, and each step's beams, unit noise and features."""
-    scenario, weight, key = cell.scenario, cell.estimator.weight, draws.trial_key(cell.seed, trial)
+    scenario, weight = cell.scenario, cell.estimator.weight
+    key = draws.trial_key(scenario.seed, trial)
 
     def at(index):
         def keyed(name, index=index):

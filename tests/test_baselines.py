@@ -26,8 +26,7 @@ from mmw_jax.channels.geometric import draw_paths
 from mmw_jax.draws import trial_key
 from mmw_jax.engine import devices, predictions
 from mmw_jax.estimators import Oracle, Pilots
-from mmw_jax.estimators.lmmse import Lmmse
-from mmw_jax.estimators.ls import Ls
+from mmw_jax.estimators.least_squares import Lmmse, Ls
 from mmw_jax.estimators.noise_fit import NoiseFit
 from mmw_jax.estimators.pooling import observe, observe_mean
 from mmw_jax.estimators.sbl import RobustSbl, Sbl
@@ -247,7 +246,7 @@ def test_the_usual_hybrid_setting_gives_the_known_errors():
 
     experiment |= {"trials": 2048, "estimators": ["oracle_ls"]}
     cell = config.load(experiment).rows[0].cell
-    draws, array = predictions.draw(cell, 2048, devices.select()), cell.scenario.link.rx
+    draws, array = predictions.draw(cell.scenario, 2048, devices.select()), cell.scenario.link.rx
     rx = draws.combiners.conj().mT @ np.stack([steering(array, c) for c in draws.paths.rx_cosines])
     tx = draws.precoders.conj().mT @ np.stack([steering(array, c) for c in draws.paths.tx_cosines])
     gram = (rx.conj().mT @ rx) * (tx.mT @ tx.conj())

@@ -11,9 +11,8 @@ import scipy.io
 
 import mmw_jax
 from mmw_jax.arrays import Geometry, Link, Paths
-from mmw_jax.channels import file as file_module
 from mmw_jax.channels.file import File
-from mmw_jax.readers import MAX_ENTRIES, read_array
+from mmw_jax.readers import MAX_ENTRIES, files, read_array
 from mmw_jax.settings import InputError, SettingError
 
 MUNICH = Path(__file__).parents[1] / "configs/data/munich_32x32.npy"
@@ -54,7 +53,9 @@ def save(folder, container, array, name="H"):
 
 
 def in_file_order(channel, seed=0):
-    return channel.matrices[np.argsort(np.random.RandomState(seed).permutation(channel.period))]
+    return channel.matrices[
+        np.argsort(np.random.RandomState(seed).permutation(channel.distinct_channels()))
+    ]
 
 
 def refusal(path, link, **settings):
@@ -219,7 +220,7 @@ def test_blocked_users_are_dropped(tmp_path, normalize):
     array = gaussian(10, 2, 3)
     array[[0, 4, 9]] = 0
     channel = File(save(tmp_path, "npy", array), normalize=normalize).prepare(linear(2, 3), 0)
-    assert channel.period == 7
+    assert channel.distinct_channels() == 7
     assert "3 dropped" in channel.describe()
     assert np.mean(np.abs(channel.matrices) ** 2) == pytest.approx(1)
 
@@ -240,12 +241,12 @@ def test_trials_visit_every_sample_in_an_order_that_the_seed_sets(tmp_path):
 
 def test_a_file_is_read_once_until_it_changes(tmp_path, monkeypatch):
     reads = []
-    monkeypatch.setattr(file_module, "read_array", lambda *a: reads.append(a) or read_array(*a))
+    monkeypatch.setattr(files, "read_array", lambda *a: reads.append(a) or read_array(*a))
     path = save(tmp_path, "npy", gaussian(3, 2, 2))
-    before = [File(path).prepare(linear(2, 2), 0) for _ in range(3)]
+    sweep = {"array": 2, "channel": {"type": "file", "path": path}, "snr_db": [0, 10, 20]}
+    before = [row.cell.scenario.channel for row in mmw_jax.config.load(sweep).rows]
     assert len(reads) == 1
     np.save(path, -gaussian(3, 2, 2))
-    os.utime(path, ns=(0, path.stat().st_mtime_ns + 10**9))
     np.testing.assert_array_equal(File(path).prepare(linear(2, 2), 0).matrices, -before[0].matrices)
 
 

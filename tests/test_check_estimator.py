@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mmw_jax.config import catalog
+from mmw_jax import parts
 from mmw_jax.estimators import AdaptiveEstimator, BatchEstimator, ErrorWeight, Estimator
 from mmw_jax.testing import EstimatorError, check_estimator
 
@@ -127,6 +127,6 @@ def test_the_bundled_example_passes(pytestconfig):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", catalog.built_in(Estimator))
+@pytest.mark.parametrize("name", parts.built_in(Estimator))
 def test_every_built_in_estimator_passes(name):
     assert "passes" in check_estimator(name)

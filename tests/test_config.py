@@ -60,7 +60,8 @@ def test_the_defaults_are_the_papers_scenario_2():
     assert paper.cell.estimator == AdaptiveFilter(RffMcc(64, 1.0), 7e-3)
     scenario = lms.cell.scenario
     assert (scenario.link.rx, scenario.link.rf_chains, scenario.snr_db) == (Geometry(8, 4), 8, 20)
-    assert (scenario.noise, scenario.channel) == (BernoulliGaussian(0.01, 100.0), Geometric(2))
+    assert scenario.noise == BernoulliGaussian(0.01, 100.0)
+    assert scenario.channel == Geometric(2).prepare(scenario.link, 0)
 
 
 def test_unequal_ends_and_the_rf_chains_that_fit():
@@ -230,8 +231,13 @@ def test_paths_are_relative_to_the_config_and_in_set_to_the_shell(tmp_path, monk
     path = tmp_path / "project/mine.yaml"
     path.write_text("array: 2\nchannel: {type: file, path: data\\h.npy, axes: [rx, tx, sample]}")
     monkeypatch.chdir(tmp_path / "shell")
-    assert config.load(path).rows[0].cell.scenario.channel.period == 3
-    assert config.load(path, "channel.path=data/h.npy").rows[0].cell.scenario.channel.period == 5
+    assert config.load(path).rows[0].cell.scenario.channel.distinct_channels() == 3
+    assert (
+        config.load(path, "channel.path=data/h.npy")
+        .rows[0]
+        .cell.scenario.channel.distinct_channels()
+        == 5
+    )
 
 
 @pytest.mark.core
@@ -251,8 +257,11 @@ def test_python_objects_are_checked_as_yaml_is():
     experiment = Experiment(
         trials=0,
         channel=BernoulliGaussian(),
-        noise=BernoulliGaussian(2, float("nan")),
-        estimators={"a": AdaptiveFilter(Mcc(-1), 0.1, Harmonic(0)), "b": AdaptiveFilter(Lms)},
+        noise={"type": BernoulliGaussian, "probability": 2, "variance_ratio": float("nan")},
+        estimators={
+            "a": {"type": Mcc, "kernel_gamma": -1, "schedule": {"type": Harmonic, "half_life": 0}},
+            "b": Harmonic(),
+        },
     )
     assert {message.split(": ")[0] for message in problems(config.load, experiment)} == {
         "trials",
@@ -261,7 +270,7 @@ def test_python_objects_are_checked_as_yaml_is():
         "noise.variance_ratio",
         "estimators.a.kernel_gamma",
         "estimators.a.schedule.half_life",
-        "estimators.b",
+        "estimators.b.type",
     }
 
 

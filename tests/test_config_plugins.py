@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from mmw_jax import config
-from mmw_jax.config import plugins
+from mmw_jax import config, plugins
 
 SOURCE = """\
 import functools
@@ -38,7 +37,6 @@ def load(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "mmw_test_neighbour", raising=False)
     (tmp_path / "mine.py").write_text(SOURCE)
     (tmp_path / "mmw_test_neighbour.py").write_text("GAIN = 1")
-    (tmp_path / "weights.npy").write_text("1")
     (tmp_path / "broken.py").write_text("import sys\nsys.exit('usage')")
 
     def load(settings):
@@ -50,7 +48,7 @@ def load(tmp_path, monkeypatch):
 
 def test_its_fields_are_settings_that_sweep(load):
     rows = load("type: ./mine.py:Good, width: [2, 3], warm_start: 4").rows
-    assert [(r.cell.estimator.weight.width, r.cell.estimator.warm_start) for r in rows] == [
+    assert [(r.cell.estimator.weight.width, r.cell.estimator.weight.warm_start) for r in rows] == [
         (2, 4),
         (3, 4),
     ]
@@ -64,10 +62,10 @@ def test_the_resolved_config_names_what_was_loaded(load, tmp_path):
     assert config.load(tmp_path / "elsewhere/again.yaml").resolved == study.resolved
 
 
-@pytest.mark.parametrize("name", ["mine.py", "mmw_test_neighbour.py", "weights.npy"])
-def test_its_hash_covers_its_imports_and_the_files_that_it_names(load, tmp_path, name):
+@pytest.mark.parametrize("name", ["mine.py", "mmw_test_neighbour.py"])
+def test_its_hash_covers_its_imports(load, tmp_path, name):
     def digest():
-        return plugins.source_digest(type(load("type: mine.py:Good").rows[0].cell.estimator.weight))
+        return plugins.source_of(type(load("type: mine.py:shrink").rows[0].cell.estimator)).digest
 
     before = digest()
     assert digest() == before

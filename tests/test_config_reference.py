@@ -2,14 +2,15 @@
 
 import runpy
 
-from mmw_jax.config import catalog
+from mmw_jax import parts
+from mmw_jax.config.tree import PLACES
 
 
 def test_the_page_is_current(pytestconfig):
     script = runpy.run_path(str(pytestconfig.rootpath / "scripts/config_reference.py"))
     page = script["TARGET"].read_text(encoding="utf-8")
     assert page == script["render"](), "Run: python scripts/config_reference.py"
-    for kind in catalog.KINDS:
-        for name, cls in catalog.built_in(kind).items():
+    for kind in filter(parts.has_types, PLACES.values()):
+        for name, cls in parts.built_in(kind).items():
             assert f"### `{name}`" in page
-            assert [key for key in catalog.settings(cls) if f"| `{key}` |" not in page] == []
+            assert [key for key in parts.settings(cls) if f"| `{key}` |" not in page] == []

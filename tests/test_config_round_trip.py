@@ -9,13 +9,16 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from mmw_jax import InputError, config
+from mmw_jax import InputError, config, values
 from mmw_jax.arrays import Dictionary
 from mmw_jax.channels import Channel
-from mmw_jax.config import catalog, text, values
+from mmw_jax.config import text
+from mmw_jax.config.tree import PLACES
 from mmw_jax.engine.fingerprint import Fingerprints
 from mmw_jax.estimators import Estimator
 from mmw_jax.noise import Noise
+from mmw_jax.parts import built_in
+from mmw_jax.parts import settings as settings_of
 from mmw_jax.training import Training
 
 SEEDED = settings(derandomize=True, database=None, deadline=None)
@@ -28,7 +31,7 @@ def allowed(hint):
     if get_origin(hint) is Literal:
         return st.sampled_from(get_args(hint))
     if get_origin(hint) is not Annotated:
-        return parts(hint) if hint in catalog.KINDS else st.from_type(hint)
+        return parts(hint) if hint in PLACES.values() else st.from_type(hint)
     kind, *bounds = get_args(hint)
     low, high = (dataclasses.astuple(bound)[0] for bound in bounds)
     if kind is int:
@@ -37,14 +40,14 @@ def allowed(hint):
 
 
 def fields(cls):
-    return {name: allowed(setting.hint) for name, setting in catalog.settings(cls).items()}
+    return {name: allowed(setting.hint) for name, setting in settings_of(cls).items()}
 
 
 def parts(kind):
     return st.one_of(
         st.fixed_dictionaries({"type": st.just(name)}, optional=fields(cls))
-        for name, cls in catalog.built_in(kind).items()
-        if Path not in [setting.hint for setting in catalog.settings(cls).values()]
+        for name, cls in built_in(kind).items()
+        if Path not in [setting.hint for setting in settings_of(cls).values()]
     )
 
 

@@ -113,15 +113,15 @@ def test_an_estimators_axis_multiplies_its_rows_only(load):
     assert [axis.name for axis in study.shared_axes] == ["snr_db"]
     assert estimators(study) == {
         "lms": AdaptiveFilter(Lms(), 7e-3),
-        "wide (kernel_gamma=1.0)": AdaptiveFilter(Mcc(1.0), 7e-3, warm_start=9),
-        "wide (kernel_gamma=2.0)": AdaptiveFilter(Mcc(2.0), 7e-3, warm_start=9),
+        "wide (kernel_gamma=1.0)": AdaptiveFilter(Mcc(1.0, warm_start=9), 7e-3),
+        "wide (kernel_gamma=2.0)": AdaptiveFilter(Mcc(2.0, warm_start=9), 7e-3),
     }
 
 
 def test_a_case_reaches_into_an_estimator_that_an_axis_replaces(load):
     study = load("sweep: {case: {a: {estimators.lms.momentum: 0.5}}, estimators.lms: [mcc, huber]}")
     assert list(estimators(study).values()) == [
-        AdaptiveFilter(weight, 7e-3, momentum=0.5) for weight in (Mcc(), Huber())
+        AdaptiveFilter(weight(momentum=0.5), 7e-3) for weight in (Mcc, Huber)
     ]
 
 
@@ -223,12 +223,12 @@ def test_set_chooses_estimators_by_label_and_adds_others(load):
     study = load(WIDTHS, "estimators=[rff_mcc,wide]", "estimators.wide.kernel_gamma=3")
     assert list(estimators(study).items()) == [
         ("rff_mcc", AdaptiveFilter(RffMcc(), 7e-3)),
-        ("wide (kernel_gamma=3.0)", AdaptiveFilter(Mcc(3.0), 7e-3, warm_start=9)),
+        ("wide (kernel_gamma=3.0)", AdaptiveFilter(Mcc(3.0, warm_start=9), 7e-3)),
     ]
     added = ["estimators.x.schedule.hold=5", "estimators.x.schedule=harmonic", "estimators.x=huber"]
     assert estimators(load("seed: 1", *added)) == {
         "lms": AdaptiveFilter(Lms(), 7e-3),
-        "x": AdaptiveFilter(Huber(), 7e-3, Harmonic(hold=5.0)),
+        "x": AdaptiveFilter(Huber(schedule=Harmonic(hold=5.0)), 7e-3),
     }
 
 

@@ -10,7 +10,7 @@ from mmw_jax.channels import Geometric
 from mmw_jax.noise import BernoulliGaussian, Gaussian, WhiteNoise
 from mmw_jax.scenario import Scenario
 from mmw_jax.theory import Draws
-from mmw_jax.theory.crb import cramer_rao_bound
+from mmw_jax.theory.bounds import cramer_rao_bound
 from mmw_jax.training import RandomPhase
 
 PLANAR = Link(Geometry(8, 4), Geometry(8, 4))

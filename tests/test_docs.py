@@ -9,7 +9,6 @@ asks for the check alone: `<!-- test: check -->`.
 """
 
 import dataclasses
-import importlib
 import re
 import shlex
 import sys
@@ -63,7 +62,7 @@ def commands(code):
 def parse(arguments):
     """The command's options. Raises if it has no such option, or lacks one that it needs."""
     app = typer.Typer(add_completion=False)
-    app.command()(importlib.import_module(f"mmw_jax.cli.{arguments[0]}").command)
+    app.command()(getattr(cli.commands, arguments[0]))
     # A shell variable stands for a number or a name; 1 is both.
     literal = [re.sub(r"\$(\w+|\{.*?\}|\(.*?\))", "1", word) for word in arguments[1:]]
     return typer.main.get_command(app).make_context("mmw-jax", literal).params

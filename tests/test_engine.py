@@ -9,8 +9,9 @@ import pytest
 
 import mmw_jax
 from mmw_jax import config
-from mmw_jax.engine import devices, plan
-from mmw_jax.engine.simulate import Simulation
+from mmw_jax.driver import Run
+from mmw_jax.engine import devices
+from mmw_jax.engine.simulation import Simulation
 from mmw_jax.results.outcomes import Outcomes
 
 SMALL = {"array": 4, "iterations": 40, "step_size": 0.1, "trials": 4}
@@ -83,15 +84,15 @@ def test_a_large_batch_is_chunked_without_being_asked(monkeypatch):
 
 def test_out_of_memory_halves_the_chunk(reference, monkeypatch):
     work, sizes = simulation(SMALL | RFF), []
-    original = work._chunk
+    original = work._iterate
 
-    def limited(trials, size, tick):
-        sizes.append(size)
-        if size > 8:
+    def limited(trials, indices, *more):
+        sizes.append(len(indices))
+        if len(indices) > 8:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-        return original(trials, size, tick)
+        return original(trials, indices, *more)
 
-    monkeypatch.setattr(work, "_chunk", limited)
+    monkeypatch.setattr(work, "_iterate", limited)
     np.testing.assert_array_equal(curves(work, 37, 32), reference)
     assert sizes[:4] == [32, 16, 8, 8]
 
@@ -105,7 +106,7 @@ def test_an_absent_back_end_is_an_error():
 
 def test_equal_cells_are_computed_once():
     study = config.load(SMALL | {"estimators": {"a": "lms", "b": "lms"}})
-    (task,) = plan.make(study, devices.select("cpu")).tasks
+    (task,) = Run(study, devices.select("cpu")).plan.tasks
     assert [row.label for row in task.rows] == ["a", "b"]
 
 

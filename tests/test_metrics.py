@@ -3,14 +3,22 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mmw_jax import draws
+from mmw_jax import Scenario, draws
 from mmw_jax.arrays import Geometry, Link
 from mmw_jax.channels.geometric import draw_paths
-from mmw_jax.metrics import hybrid_beams, spectral_efficiency
+from mmw_jax.metrics import SpectralEfficiency
+from mmw_jax.metrics.spectral_efficiency import hybrid_beams
 from mmw_jax.settings import SettingError
 
 LINK = Link(Geometry(4, 4), Geometry(12), rf_chains=8)
 VARIANCE = 0.1
+
+
+def spectral_efficiency(channel, estimate, link, streams, variance):
+    ends = {"rx_array": (4, 4), "tx_array": 12, "rf_chains": link.rf_chains}
+    scenario = Scenario.create(**ends, snr_db=-10 * np.log10(variance))
+    found = SpectralEfficiency(streams).measure(channel, estimate, scenario, None)
+    return found["value"], found["perfect"]
 
 
 @jax.jit

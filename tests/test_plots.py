@@ -7,7 +7,7 @@ from matplotlib.text import Text
 
 import mmw_jax
 from mmw_jax import cli, plots
-from mmw_jax.plots import fonts, style
+from mmw_jax.plots import style
 from mmw_jax.settings import InputError
 
 ODD_LABEL = r"_mine $\alpha^$ 50%"
@@ -150,7 +150,7 @@ def test_a_label_is_shown_as_typed(one_noise, tmp_path):
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_a_character_that_no_font_has_is_reported_once(one_noise, tmp_path, caplog):
-    fonts._advise.cache_clear()
+    style._advise.cache_clear()
     rows = one_noise.sel(estimator=["lms", "ls"])
     plots.plot(rows, "snr_db")
     assert not caplog.records
@@ -163,7 +163,7 @@ def test_a_character_that_no_font_has_is_reported_once(one_noise, tmp_path, capl
 @pytest.mark.parametrize("x", ["iteration", "snr_db", "estimator"])
 def test_a_figure_fits_a_column_with_its_legend_clear_of_the_data(one_noise, x):
     figure = plots.plot(one_noise, x)
-    with style.house():
+    with style.context():
         figure.draw_without_rendering()
     assert figure.get_figwidth() == 3.5
     key = figure.legends[0].get_window_extent()

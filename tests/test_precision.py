@@ -6,9 +6,9 @@ import pytest
 
 import mmw_jax
 from mmw_jax import config
-from mmw_jax.engine import devices, plan
-from mmw_jax.engine.precision import float64_reason
-from mmw_jax.engine.simulate import Simulation
+from mmw_jax.driver import Run
+from mmw_jax.engine import devices
+from mmw_jax.engine.simulation import Simulation
 
 LMS = {"estimators": {"it": {"type": "lms"}}}
 
@@ -41,7 +41,7 @@ def rff(scale, features=64):
     ],
 )
 def test_float64_is_chosen_where_rounding_would_show(settings, wide):
-    assert bool(float64_reason(cell(settings))) == wide
+    assert bool(cell(settings).float64_reason()) == wide
 
 
 @pytest.mark.core
@@ -72,12 +72,12 @@ def test_float32_alone_would_report_it():
 )
 def test_float32_is_right_up_to_each_limit(settings):
     edge = cell({"iterations": 4000} | settings)
-    assert float64_reason(edge) is None
+    assert edge.float64_reason() is None
     assert floor_db(edge, "float32") == pytest.approx(floor_db(edge, "float64"), abs=0.1)
 
 
 def test_a_tpu_refuses_what_needs_float64():
     tpu = dataclasses.replace(devices.select("cpu"), backend="tpu")
-    assert plan.make(config.load(LMS), tpu).tasks[0].precision == "float32"
+    assert Run(config.load(LMS), tpu).plan.tasks[0].precision == "float32"
     with pytest.raises(mmw_jax.InputError, match="float64, which a TPU lacks"):
-        plan.make(config.load(LMS, {"snr_db": 100}), tpu)
+        Run(config.load(LMS, {"snr_db": 100}), tpu)

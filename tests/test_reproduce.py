@@ -5,19 +5,19 @@ import pandas as pd
 import pytest
 
 from mmw_jax import cli
+from mmw_jax import reproduce as paper
 from mmw_jax.engine import devices
-from mmw_jax.reproduce import FIGURES, checks, claims, evidence, report, running
-from mmw_jax.tune.bench import Bench
-from mmw_jax.tune.survey import Survey
-from mmw_jax.tune.target import find
+from mmw_jax.reproduce import FIGURES, claims, report
+from mmw_jax.reproduce import rows as figure_rows
+from mmw_jax.tune.sampling import Sampler
 
 slow = pytest.mark.slow
 CURVE_SNRS, FLOOR_SNRS = {20, 25, 30}, {0, 5, 10, 15, 20, 25, 30}
 
 
 def settings(number, *overrides):
-    rows = running.study(number, overrides).rows
-    return pd.DataFrame([evidence.settings(row.cell) | {"label": row.label} for row in rows])
+    rows = paper.study(number, overrides).rows
+    return pd.DataFrame([figure_rows.settings(row.cell) | {"label": row.label} for row in rows])
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def settings(number, *overrides):
 )
 def test_a_figure_is_as_captioned(number, antennas, paths, probabilities, ratios, step_size, snrs):
     rows = settings(number)
-    found = [set(rows[name].dropna()) for name in evidence.SETTING]
+    found = [set(rows[name].dropna()) for name in figure_rows.SETTING]
     assert found == [{antennas}, {paths}, probabilities, ratios, {step_size}, snrs]
     assert {"lms", "mcc", "rff_mcc"} <= set(rows.label)
 
@@ -57,10 +57,10 @@ def test_the_user_can_choose_the_estimators():
 
 @slow
 def test_the_stored_widths_are_at_the_tuners_guard():
-    survey = Survey(Bench(devices.select()))
+    sampler = Sampler(devices.select())
     for number in (*claims.CURVES, *claims.FLOORS):
-        cell = next(row.cell for row in running.study(number, ()).rows if row.label == "mcc")
-        bound = survey.guard(cell, find(cell.estimator, "kernel_gamma")).bound
+        cell = next(row.cell for row in paper.study(number, ()).rows if row.label == "mcc")
+        bound = sampler.guard(cell, "kernel_gamma").bound
         assert 0.99 * bound < cell.estimator.weight.kernel_gamma <= bound, number
 
 
@@ -108,7 +108,7 @@ SCALES = {"kernel_scale": [0.1, 1, 10], "settling_iterations": 900}
         ("slowed", RIVAL | {"mse_db": [-42.4, -44.0, -50.0]}, "fails"),
         ("slowed", RIVAL | {"mse_db": [-44.4, -44.0, -50.0]}, "holds"),
         ("Each floor", {"mse_db": [-40.1, -30.2], "theory_db": [-40, -30]}, "holds in part"),
-        ("Each learning curve", {"curve_gap_db": [checks.CURVE_DB + 0.01]}, "fails"),
+        ("Each learning curve", {"curve_gap_db": [claims.CURVE_DB + 0.01]}, "fails"),
         ("stability limit", LIMIT | {"step_size": [1.98, 2.02]}, "holds"),
         ("stability limit", LIMIT | {"step_size": [2.1, 2.2]}, "fails"),
         ("stability limit", LIMIT | {"step_size": [1.0, 4.0]}, "undecided"),
@@ -149,8 +149,8 @@ def test_bad_input_is_refused_before_any_figure_runs(tmp_path, capsys, figures, 
 
 
 def test_a_report_on_some_figures_does_not_replace_the_whole_one():
-    assert running.report_name(FIGURES) == "report.md"
-    assert running.report_name([7, 3, 7]) == "report_3_7.md"
+    assert paper.report_name(FIGURES) == "report.md"
+    assert paper.report_name([7, 3, 7]) == "report_3_7.md"
 
 
 SMALL = ("array=[4,2]", "trials=8")
@@ -181,5 +181,5 @@ def test_each_kind_of_figure_is_drawn_from_a_run_too_short_to_settle(tmp_path):
     for number in numbers:
         assert (tmp_path / f"figure{number:02}.png").read_bytes().startswith(b"\x89PNG")
         assert b"/Type3" not in (tmp_path / f"figure{number:02}.pdf").read_bytes()
-    text = (tmp_path / running.report_name(numbers)).read_text("utf-8")
+    text = (tmp_path / paper.report_name(numbers)).read_text("utf-8")
     assert "matches Eq. 30 | **undecided**" in text and "(not settled)" in text

@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 import mmw_jax
-from mmw_jax.engine import execute
-from mmw_jax.engine.simulate import Simulation
+from mmw_jax.engine import plan
+from mmw_jax.engine.simulation import Simulation
 from mmw_jax.estimators import ErrorWeight
 
 SMALL = {"array": 4, "iterations": 40, "step_size": 0.1, "trials": 4, "estimators": {"lms": {}}}
@@ -50,7 +50,7 @@ def run(tmp_path, monkeypatch):
         return mmw_jax.run(SMALL | (changes or {}), **options)
 
     monkeypatch.setattr(Simulation, "run", counted)
-    monkeypatch.setattr(execute, "SAVE_SECONDS", -1)
+    monkeypatch.setattr(plan, "SAVE_SECONDS", -1)
     return run
 
 

@@ -13,7 +13,7 @@ from small_link import BEAMS, BLOCKS, LINK, error_db, matrix, normal, random_bea
 import mmw_jax
 from mmw_jax.arrays import Geometry, Link, Paths
 from mmw_jax.estimators import Pilots
-from mmw_jax.estimators.nomp.newton import PathModel
+from mmw_jax.estimators.path_model import PathModel
 from mmw_jax.estimators.pooling import observe
 from mmw_jax.estimators.robust_nomp import RobustNomp
 from mmw_jax.operators import KroneckerSensing
@@ -67,7 +67,7 @@ def test_noise_alone_is_seldom_taken_for_a_path(probability):
 
 @functools.cache
 def planar_fit():
-    return jax.jit(lambda *arrays: RobustNomp().fit(pilots(PLANAR, *arrays)))
+    return jax.jit(lambda *arrays: RobustNomp().fit_paths(pilots(PLANAR, *arrays)))
 
 
 def fit_one_block(rng, channel, probability=0.01):

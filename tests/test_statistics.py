@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import mmw_jax
+from mmw_jax.engine.simulation import reduce
 from mmw_jax.results import statistics
-from mmw_jax.results.outcomes import Outcomes
 
 REPEATS = 1000
 ITERATIONS = np.arange(101)
@@ -17,7 +17,7 @@ def coverage(values, truth, period=None):
 
 def summary(errors):
     trial = np.arange(len(errors))
-    outcomes = Outcomes.from_errors(trial, ITERATIONS, errors, 1.0, np.zeros((len(errors), 0)))
+    outcomes = reduce(trial, ITERATIONS, errors, 1.0, np.zeros((len(errors), 0)), np.zeros(0))
     return statistics.summarize(outcomes, ITERATIONS, None)
 
 

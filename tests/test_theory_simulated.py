@@ -92,7 +92,7 @@ def test_the_curve_shows_stalls(estimator):
 def test_lms_diverges_within_three_percent_of_the_stability_limit(settings):
     experiment = {"array": [4, 2], "trials": 4, "iterations": 500, "estimators": ["lms"]} | settings
     cell = load(experiment).rows[0].cell
-    draws = predictions.draw(cell, 4, devices.select())
+    draws = predictions.draw(cell.scenario, 4, devices.select())
     limit = theory.find_modes(cell.scenario.link, draws).stability_limit
     results = mmw_jax.run(experiment, set={"step_size": [0.97 * limit, 1.03 * limit]})
     below, above = mmw_jax.summary(results).diverged

@@ -9,8 +9,7 @@ import pytest
 import mmw_jax
 from mmw_jax import draws
 from mmw_jax.arrays import Geometry, Link
-from mmw_jax.channels import Geometric
-from mmw_jax.channels.gauss_markov import GaussMarkov
+from mmw_jax.channels import GaussMarkov, Geometric
 from mmw_jax.settings import SettingError
 
 LINK = Link(Geometry(3, 2), Geometry(4))

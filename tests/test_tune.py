@@ -10,7 +10,7 @@ import mmw_jax
 from mmw_jax import cli, theory
 from mmw_jax.config import load
 from mmw_jax.engine import devices, predictions
-from mmw_jax.results.outcomes import recorded_iterations
+from mmw_jax.trial import recorded_iterations
 from mmw_jax.tune import Tuned, Tuner, config_lines, tune
 from mmw_jax.tune.search import Search
 
@@ -22,7 +22,7 @@ def config(estimator, **settings):
 def predicted_db(experiment, key, values):
     """The theory's steady-state error at each value, over 2,048 reported channels."""
     cells = [row.cell for row in load(experiment, {key: list(map(float, values))}).rows]
-    draws = predictions.draw(cells[0], 2048, devices.select())
+    draws = predictions.draw(cells[0].scenario, 2048, devices.select())
     stops = recorded_iterations(cells[0].iterations)
     stops = stops[5 * stops > 4 * stops[-1]]
     curves = [theory.predict(c.scenario, c.estimator, draws, stops, stops[-1]).curve for c in cells]
@@ -77,7 +77,7 @@ def test_from_zero_the_kernel_is_as_narrow_as_the_stall_guard_allows():
     (found,) = tune(experiment, "estimators.it.kernel_gamma")
     assert (found.remarks, found.evaluations) == (("at the stall guard",), 1)
     cell = load(experiment).rows[0].cell
-    channels = predictions.draw(cell, 10_000, devices.select()).channels
+    channels = predictions.draw(cell.scenario, 10_000, devices.select()).channels
     atoms = cell.scenario.link.dictionary.atoms(cell.scenario.link.rx)
     peaks = np.sort(np.abs(atoms.conj().T @ channels @ atoms).max(axis=(1, 2)) ** 2)
     assert found.value * peaks[-10] < 3 < found.value * peaks[-1] * 1.5
@@ -150,7 +150,7 @@ CASES = {"a": {"snr_db": 0, KEY: 1}, "b": {"snr_db": 5, KEY: 2}}
         ({"case": CASES, "seed": [1, 2]}, lambda cell: 0.5, ["case"]),
         (
             {"noise": ["gaussian", "bernoulli_gaussian"], "estimators.mcc.warm_start": [0, 7]},
-            lambda cell: cell.scenario.noise.total_variance() + cell.estimator.warm_start,
+            lambda cell: cell.scenario.noise.total_variance() + cell.estimator.weight.warm_start,
             ["noise", "estimators.mcc.warm_start"],
         ),
     ],

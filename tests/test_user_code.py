@@ -198,7 +198,9 @@ SLIPS = {
     "noise: Mine failed at line(.|\n)*Replace `if`": noise(lambda self, *_: self.level or 0),
     r"channel: Mine gives the shape \(2, 3\)": channel(lambda key, shape: jnp.ones(shape).T),
     "channel: Mine draws random numbers": channel(lambda key, shape: np.random.rand(*shape) + 1j),
-    "mine: failed at line .*return 1.0 if(.|\n)*jnp.where": {"estimators": {"mine": Branching}},
+    "mine: Branching failed at line .*return 1.0 if(.|\n)*jnp.where": {
+        "estimators": {"mine": Branching}
+    },
     "singular failed at line .*inv.*\n.*Singular": {"estimators": {"mine": singular}},
     "leading axis of blocks": {"estimators": {"mine": lambda Y, W, F: Y}},
 }

@@ -1,5 +1,7 @@
 """The weights, schedules and options of the adaptive filter, each against its definition."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,11 +12,9 @@ from scipy import integrate
 from mmw_jax import draws
 from mmw_jax.arrays import Geometry, Link
 from mmw_jax.estimators import AdaptiveFilter, Fit, Lms, Mcc
+from mmw_jax.estimators.auto_mcc import GAIN, WIDTH, AutoMcc
 from mmw_jax.estimators.schedules import Exponential, Harmonic
-from mmw_jax.estimators.weights.auto_mcc import GAIN, WIDTH, AutoMcc
-from mmw_jax.estimators.weights.generalized_mcc import GeneralizedMcc
-from mmw_jax.estimators.weights.huber import Huber
-from mmw_jax.estimators.weights.sign import Sign
+from mmw_jax.estimators.weights import GeneralizedMcc, Huber, Sign
 from mmw_jax.operators import Block, IdentitySensing
 
 SENSING = IdentitySensing(Link(Geometry(4), Geometry(3)))
@@ -65,7 +65,7 @@ def test_generalized_mcc_of_shape_two_is_mcc(blocks):
 @pytest.mark.parametrize("weight", [Sign(), Huber(), GeneralizedMcc(1.0), AutoMcc()])
 def test_silence_moves_nothing_and_has_a_derivative(weight):
     def final(step_size):
-        estimator = AdaptiveFilter(weight, step_size, zero_attraction=0.1)
+        estimator = AdaptiveFilter(replace(weight, zero_attraction=0.1), step_size)
         return trajectory(estimator, jnp.zeros((300, 4, 3), complex))
 
     np.testing.assert_array_equal(jax.jvp(final, (0.1,), (1.0,)), 0)
@@ -133,26 +133,28 @@ def test_schedule_momentum_and_attraction_compose(blocks, schedule, share, momen
         velocity = direction + (momentum or 0) * velocity
         estimate = estimate + 0.05 * share(n) * velocity
         expected.append(estimate)
-    estimator = AdaptiveFilter(Lms(), 0.05, schedule, momentum, zero_attraction=attraction)
+    estimator = AdaptiveFilter(
+        Lms(schedule=schedule, momentum=momentum, zero_attraction=attraction), 0.05
+    )
     np.testing.assert_allclose(trajectory(estimator, blocks), expected, atol=2e-5)
 
 
 def test_harmonic_lms_is_the_running_mean(blocks):
     means = np.cumsum(blocks, 0, complex) / np.arange(1, 301)[:, None, None]
-    estimator = AdaptiveFilter(Lms(), 1.0, Harmonic(half_life=1.0))
+    estimator = AdaptiveFilter(Lms(schedule=Harmonic(half_life=1.0)), 1.0)
     np.testing.assert_allclose(trajectory(estimator, blocks), means, atol=2e-5)
 
 
 def test_zero_attraction_soft_thresholds(blocks):
     steady = np.broadcast_to(np.arange(12).reshape(4, 3) * (0.3 - 0.4j), blocks.shape)
-    estimator = AdaptiveFilter(Lms(), 0.04, zero_attraction=1.2)
+    estimator = AdaptiveFilter(Lms(zero_attraction=1.2), 0.04)
     shrunk = np.sign(steady[0]) * np.maximum(np.abs(steady[0]) - 1.2, 0)
     np.testing.assert_allclose(trajectory(estimator, steady)[-1], shrunk, atol=2 * 0.04 * 1.2)
 
 
 def test_no_attraction_is_compiled_unless_asked_for(blocks):
     def program(**options):
-        return trajectory.lower(AdaptiveFilter(Lms(), 0.1, **options), blocks).as_text()
+        return trajectory.lower(AdaptiveFilter(Lms(**options), 0.1), blocks).as_text()
 
     assert "rsqrt" in program(zero_attraction=0.1)
     assert "rsqrt" not in program()

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.workload import Inputs, Measurement, Workload, best_of
 from mmw_jax import config
-from mmw_jax.engine import devices, plan
-from mmw_jax.engine.simulate import Simulation
+from mmw_jax.driver import Run
+from mmw_jax.engine import devices
 
 
 def measure(workload: Workload, inputs: Inputs) -> Measurement:
@@ -16,12 +16,10 @@ def measure(workload: Workload, inputs: Inputs) -> Measurement:
 
 
 def measure_config(settings: dict[str, Any]) -> Measurement:
-    work = plan.make(config.load(settings), devices.select())
+    plan = Run(config.load(settings), devices.select()).plan
     trials = np.arange(settings["trials"])
     began = time.perf_counter()
-    simulations = [
-        Simulation([task.cell for task in batch], work.devices) for batch in work.batches
-    ]
+    simulations = [plan.simulation(batch) for batch in plan.batches]
     chunks = [simulation.chunk_size(len(trials)) for simulation in simulations]
     for simulation, chunk in zip(simulations, chunks, strict=True):
         simulation.warm_up(chunk)

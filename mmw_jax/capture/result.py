@@ -10,6 +10,7 @@ import scipy.io
 from matplotlib.figure import Figure
 
 from mmw_jax.arrays import Link
+from mmw_jax.estimators.robust_nomp import PathFit
 from mmw_jax.plots import style
 from mmw_jax.plots.beamspace import beamspace
 
@@ -57,6 +58,35 @@ class Estimate:
 
 def cosine_columns(end: str) -> list[str]:
     return [f"{end}_cos_azimuth", f"{end}_cos_elevation"]
+
+
+@np.errstate(divide="ignore")
+def decibels(amplitude: Any) -> Any:
+    return 20 * np.log10(amplitude)
+
+
+def path_table(fit: PathFit, link: Link, unit: float) -> pd.DataFrame:
+    found = slice(int(fit.count))
+    gains = np.asarray(fit.paths.gains, complex)[found] * unit / np.prod(link.shape) ** 0.5
+    columns = {"gain": gains, "power_db": decibels(abs(gains)), "phase_deg": np.angle(gains, True)}
+    ends = ("rx", link.rx, fit.paths.rx_cosines), ("tx", link.tx, fit.paths.tx_cosines)
+    for end, geometry, cosines in ends:
+        wrapped = (np.asarray(cosines, float)[found] + 1) % 2 - 1
+        sizes = geometry.azimuth, geometry.elevation
+        for name, values, size in zip(cosine_columns(end), wrapped.T, sizes, strict=True):
+            if size > 1:
+                columns[name] = values
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(gains) + 1))
+
+
+def noise_values(fit: PathFit, signal: float, unit: float) -> dict[str, float]:
+    deviation = float(fit.background_variance) ** 0.5
+    return {
+        "background_variance": (deviation * unit) * (deviation * unit),
+        "probability": float(fit.probability),
+        "variance_ratio": float(fit.variance_ratio),
+        "snr_db": float(decibels(signal) - decibels(deviation)),
+    }
 
 
 def figure_stem(out: Path) -> Path:

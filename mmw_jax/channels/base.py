@@ -5,8 +5,9 @@ from typing import Any
 
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from mmw_jax.arrays import Link, Part, Paths
+from mmw_jax.arrays import Link, Paths
 from mmw_jax.operators import Matrix
+from mmw_jax.parts import Part, for_theory
 
 
 class Channel(Part):
@@ -27,6 +28,7 @@ class Channel(Part):
         """H."""
         return state
 
+    @for_theory
     def true_paths(self, state: Any) -> Paths | None:
         """The paths whose sum is exactly H, for bounds and oracles, if there are such."""
         return None
@@ -35,7 +37,6 @@ class Channel(Part):
     def moves(self) -> bool:
         return type(self).step is not Channel.step
 
-    @property
-    def period(self) -> int | None:
+    def distinct_channels(self) -> int | None:
         """The number of trials after which the same channels come again, if they do."""
         return None

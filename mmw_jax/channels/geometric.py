@@ -1,26 +1,64 @@
-"""The paper's channel: a few paths (Eq. 1), with optional antenna correlation (Eq. 7–9)."""
+"""The paper's channel: a few paths (Eq. 1) with antenna correlation (Eq. 7–9), still or fading."""
 
-import functools
-from typing import Annotated, Any, final
+import math
+from typing import Annotated, Any, NamedTuple, Self, final
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from annotated_types import Ge, Le
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Complex, Int, PRNGKeyArray
 
 from mmw_jax import draws
-from mmw_jax.arrays import Link, Paths
+from mmw_jax.arrays import Link, Paths, correlation_root
 from mmw_jax.channels.base import Channel
-from mmw_jax.fastmath import product
+from mmw_jax.fastmath import product, scaled
 from mmw_jax.operators import Matrix
+from mmw_jax.parts import derived, replaced
 from mmw_jax.settings import Fraction, SettingError
+from mmw_jax.values import is_tracer
 
 PathCount = Annotated[int, Ge(1), Le(4096)]
 
 
+class Rays(NamedTuple):
+    """The paths, and each end's response to them, correlation included."""
+
+    paths: Paths
+    rx: Complex[Array, "rx paths"]
+    tx: Complex[Array, "tx paths"]
+
+
+class _Multipath(Channel):
+    """H = R_rx^½·(Σ gain·ζ_rx·ζ_txᴴ)·R_tx^½, for subclasses with the settings of `Geometric`."""
+
+    roots: Any = derived()
+    """R^½ of both ends, or of none where ϱ = 0."""
+
+    def prepare(self: Any, link: Link, seed: int) -> Any:
+        if self.on_grid and self.paths > (entries := math.prod(link.beamspace_shape)):
+            raise SettingError("paths", f"must be at most the grid's {entries} entries")
+        roots = (correlation_root(size, self.correlation) for size in link.shape)
+        return replaced(self, roots=tuple(roots) if self._is_correlated() else ())
+
+    def _is_correlated(self: Any) -> bool:
+        return is_tracer(self.correlation) or bool(self.correlation)
+
+    def init(self: Any, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> Rays:
+        paths = draw_paths(key, link, self.paths, self.on_grid)
+        ends = link.rx.steering(paths.rx_cosines), link.tx.steering(paths.tx_cosines)
+        roots = self.prepare(link, 0).roots if self.roots is None else self.roots
+        return Rays(paths, *(map(product, roots, ends) if roots else ends))
+
+    def matrix(self, state: Rays) -> Matrix:
+        return product(state.rx * state.paths.gains, state.tx.conj().T)
+
+    def true_paths(self, state: Rays) -> Paths | None:
+        correlated = self._is_correlated() if self.roots is None else self.roots
+        return None if correlated else state.paths
+
+
 @final
-class Geometric(Channel):
+class Geometric(_Multipath):
     """Paths with CN(0, 1) gains and angles uniform on [0, π), so that E‖H‖² = N_rx·N_tx (Eq. 1)."""
 
     paths: PathCount = 2
@@ -30,21 +68,37 @@ class Geometric(Channel):
     on_grid: bool = False
     """Take the paths from distinct entries of the dictionary."""
 
-    def prepare(self, link: Link, seed: int) -> Channel:
-        entries = int(np.prod(link.beamspace_shape))
-        if self.on_grid and self.paths > entries:
-            raise SettingError("paths", f"must be at most the grid's {entries} entries")
-        return correlated(self, link, self.correlation)
 
-    def init(self, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> tuple[Matrix, Paths]:
-        paths = draw_paths(key, link, self.paths, self.on_grid)
-        return paths.matrix(link), paths
+@final
+class GaussMarkov(_Multipath):
+    """Paths at fixed angles, whose gains follow g ← a·g + √(1 − a²)·CN(0, 1) at every block.
 
-    def matrix(self, state: tuple[Matrix, Paths]) -> Matrix:
-        return state[0]
+    At any one block it has the law of `geometric`, and with a = 1 it is that model's very draw.
+    """
 
-    def true_paths(self, state: tuple[Matrix, Paths]) -> Paths:
-        return state[1]
+    coefficient: Fraction = 0.9999
+    """a, the correlation of a gain between one block and the next."""
+    paths: PathCount = 2
+    """η, the number of paths."""
+    correlation: Fraction = 0.0
+    """ϱ of Eq. 8–9, between antennas at both ends. The power is not renormalised."""
+    on_grid: bool = False
+    """Take the paths from distinct entries of the dictionary."""
+    decay: Any = derived()
+    """1 − a, taken on the host: float32 would round a = 1 − 10⁻⁸ to 1."""
+
+    true_paths = _Multipath.true_paths
+
+    def prepare(self, link: Link, seed: int) -> Self:
+        return replaced(super().prepare(link, seed), decay=1 - self.coefficient)
+
+    def step(self, state: Rays, key: PRNGKeyArray, link: Link) -> Rays:
+        decay = 1 - self.coefficient if self.decay is None else self.decay
+        variance = decay * (2 - decay) * (link.rx.size * link.tx.size / self.paths)
+        innovation = scaled(jnp.sqrt(variance), draws.complex_normal(key, (self.paths,)))
+        # The decay alone can be below a gain's last digit; added to the innovation, it counts.
+        gains = state.paths.gains + (innovation - scaled(decay, state.paths.gains))
+        return state._replace(paths=replaced(state.paths, gains=gains))
 
 
 def draw_paths(key: PRNGKeyArray, link: Link, count: int, on_grid: bool = False) -> Paths:
@@ -59,44 +113,3 @@ def draw_paths(key: PRNGKeyArray, link: Link, count: int, on_grid: bool = False)
     rx_index, tx_index = jnp.divmod(entries, link.beamspace_shape[1])
     rx, tx = (jnp.asarray(link.dictionary.cosines(end), float) for end in (link.rx, link.tx))
     return Paths(gains, rx[rx_index], tx[tx_index])
-
-
-def correlated(channel: Channel, link: Link, correlation: float) -> Channel:
-    """`channel` seen through antennas with Toeplitz correlation ϱ at both ends."""
-    if correlation == 0:
-        return channel
-    return _Correlated(channel, *(_toeplitz_root(size, correlation) for size in link.shape))
-
-
-@functools.lru_cache(maxsize=32)
-def _toeplitz_root(size: int, correlation: float) -> np.ndarray:
-    index = np.arange(size)
-    values, vectors = np.linalg.eigh(correlation ** np.abs(index[:, None] - index).astype(float))
-    values[values < size * np.finfo(float).eps * values[-1]] = 0
-    root = (vectors * np.sqrt(values)) @ vectors.T
-    root.flags.writeable = False
-    return root
-
-
-class _Correlated(Channel):
-    """R_rx^½·H·R_tx^½ (Eq. 7)."""
-
-    inner: Channel
-    rx_root: Any
-    tx_root: Any
-
-    def init(self, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> tuple[Matrix, Any]:
-        return self._with_matrix(self.inner.init(key, link, trial))
-
-    def step(self, state: tuple[Matrix, Any], key: PRNGKeyArray, link: Link) -> tuple[Matrix, Any]:
-        return self._with_matrix(self.inner.step(state[1], key, link))
-
-    def matrix(self, state: tuple[Matrix, Any]) -> Matrix:
-        return state[0]
-
-    @property
-    def moves(self) -> bool:
-        return self.inner.moves
-
-    def _with_matrix(self, state: Any) -> tuple[Matrix, Any]:
-        return product(self.rx_root, self.inner.matrix(state), self.tx_root), state

@@ -1,72 +1,66 @@
 """`--set KEY=VALUE`, which wins over everything in the file, the sweep included."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from mmw_jax.config import axes, catalog, text, values
-from mmw_jax.config.axes import Axis, Change
-from mmw_jax.config.problems import Origin, Problems, Section, plain, suggest
-from mmw_jax.config.tree import Keys, Reader, section_at, split
-from mmw_jax.settings import InputError
+from mmw_jax import parts
+from mmw_jax.config import axes, text
+from mmw_jax.config.axes import Axis
+from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
+from mmw_jax.settings import InputError, plain, suggest
 
 Overrides = Mapping[str, Any] | Iterable[str] | None
 
-PLACE = "--set"
+_ORIGIN = text.Origin(axes.SET)
 
 
-def apply(
-    reader: Reader, tree: Section, sweep: list[Axis], overrides: Overrides
-) -> tuple[Section, list[Axis]]:
-    """The tree and the axes after all overrides: sections first, then types, then settings."""
-    editor, origin = _Editor(reader, tree, sweep), Origin(PLACE)
-    entries = _parse(overrides, sweep, origin, reader.problems)
-    for key, value in sorted(entries, key=lambda e: (e[0].count("."), plain(e[0][-5:]) != ".type")):
-        try:
-            editor.override(key, value, origin)
-        except InputError as error:
-            reader.problems.add(key, origin, str(error))
-    return editor.tree, editor.sweep
+class Editor:
+    """Changes a tree and its axes."""
 
+    def __init__(self, tree: Tree, sweep: list[Axis]) -> None:
+        self.tree, self.sweep = tree, sweep
 
-def _parse(
-    overrides: Overrides, sweep: list[Axis], origin: Origin, problems: Problems
-) -> list[tuple[str, Any]]:
-    if isinstance(overrides, Mapping):
-        return [(str(key), value) for key, value in overrides.items()]
-    entries = []
-    for item in [overrides] if isinstance(overrides, str) else overrides or ():
-        key, equals, typed = (part.strip() for part in item.partition("="))
-        if not equals or not key:
-            problems.add(item, origin, "must be KEY=VALUE, as in snr_db=25.")
-        elif any(a.labelled and plain(a.name) == plain(key) and typed in a.labels for a in sweep):
-            entries.append((key, typed))  # A label is text, whatever it looks like.
-        else:
-            entries.append((key, text.parse_value(typed, origin, problems, key)))
-    return entries
+    def apply(self, overrides: Overrides) -> None:
+        """Takes sections first, then types, then settings."""
+        entries = list(self._parse(overrides))
+        entries.sort(key=lambda entry: (entry[0].count("."), plain(entry[0][-5:]) != ".type"))
+        for key, value in entries:
+            with self.tree.reporting((key,), _ORIGIN):
+                self._override(key, value)
 
+    def _parse(self, overrides: Overrides) -> Iterator[tuple[str, Any]]:
+        if isinstance(overrides, Mapping):
+            yield from ((str(key), value) for key, value in overrides.items())
+            return
+        for item in [overrides] if isinstance(overrides, str) else overrides or ():
+            key, equals, typed = (part.strip() for part in item.partition("="))
+            labels = [a.labels for a in self.sweep if a.labelled and plain(a.name) == plain(key)]
+            if not equals or not key:
+                self.tree.problems.add(item, _ORIGIN, "must be KEY=VALUE, as in snr_db=25.")
+            elif any(typed in own for own in labels):
+                yield key, typed  # A label is text, whatever it looks like.
+            else:
+                yield key, text.parse_value(typed, _ORIGIN, self.tree.problems, key)
 
-class _Editor:
-    def __init__(self, reader: Reader, tree: Section, sweep: list[Axis]) -> None:
-        self.reader, self.tree, self.sweep = reader, tree, sweep
-
-    def override(self, key: str, value: Any, origin: Origin) -> None:
+    def _override(self, key: str, value: Any) -> None:
         head, dot, rest = key.partition(".")
         if plain(head) == "sweep" and not dot:
-            self.sweep = axes.read(value, origin, self.tree, self.reader.problems)
+            self.sweep = axes.read(value, _ORIGIN, self.tree)
             return
-        keys = split(rest if plain(head) == "sweep" else key, self.tree)
+        keys = self.tree.split(rest if plain(head) == "sweep" else key)
         swept = self._axis(keys)
         if swept and (narrowed := _narrowed(swept, value)):
             self._add(swept, [narrowed])
         elif plain(head) == "sweep":
-            self._add(swept, axes.read({rest: value}, origin, self.tree, self.reader.problems))
+            self._add(swept, axes.read({rest: value}, _ORIGIN, self.tree))
         elif swept and not swept.keys:
             raise InputError(f"no such case. {suggest(value, swept.labels)}")
-        elif keys == ("estimators",):
-            self._choose(value, origin)
+        elif keys in GROUPS:
+            self._choose(keys, value)
         else:
-            whole = [Change(keys, value, origin)]
-            for change in whole if swept else axes.spread(keys, value, origin, self.tree):
+            whole = [Change(keys, value, _ORIGIN)]
+            for change in whole if swept else axes.spread(keys, value, _ORIGIN, self.tree):
                 self._set(change)
 
     def _axis(self, keys: Keys) -> Axis | None:
@@ -75,8 +69,7 @@ class _Editor:
     def _set(self, change: Change) -> None:
         keys, value, origin = change
         if swept := self._axis(keys):
-            is_array = keys in axes.ARRAY_KEYS
-            listed = axes.several(keys, value, None) if is_array else values.as_list(value)
+            listed = axes.several(keys, value)
             given = [value] if listed is None else listed
             self._add(swept, [axes.over(keys, given, origin, self.tree)])
             return
@@ -91,42 +84,42 @@ class _Editor:
         self._overrule(keys)
         if not fitting or self._fits(change, []):
             self._assign(change)
-        elif values.as_list(value) is not None:
+        elif text.as_list(value) is not None:
             raise InputError("only some cases have this key, so it takes one value.")
-        if hoisted := axes.hoist(self.tree, self.reader.problems):
-            self.sweep += hoisted
-        if all(axis.keys != keys for axis in hoisted):
-            for case in fitting:
-                case.append(change)
+        self.sweep += (new := axes.from_lists(self.tree))
+        for case in fitting if all(axis.keys != keys for axis in new) else ():
+            case.append(change)
 
     def _assign(self, change: Change) -> None:
         """Changes the tree. A new `type` starts from its own defaults."""
-        at = change.keys[:-1]
-        old = section_at(self.tree, at)
-        self.tree = self.reader.assign(self.tree, *change)
-        new = section_at(self.tree, at)
-        if change.keys[-1] == "type" and old and new and new["type"] not in (old["type"], None):
-            for name in set(new) - {"type"}:
-                del new[name]
-            for name in set(catalog.settings(old["type"]) if old["type"] else ()):
-                if name not in catalog.settings(new["type"]):
-                    self._overrule((*at, name))
+        tree, at = self.tree, change.keys[:-1]
+        old, names = tree.get(*at, "type"), set(tree.settings(at))
+        tree.assign(*change)
+        if change.keys[-1] == "type" and tree.get(*at, "type") not in (old, None) and names:
+            tree.remove(at)
+            for name in names - set(tree.settings(at)):
+                self._overrule((*at, name))
 
-    def _choose(self, value: Any, origin: Origin) -> None:
-        """Sets `estimators`. A name that is one of the labels keeps its settings and axes."""
-        old = self.tree["estimators"]
-        items = value if isinstance(value, list | tuple) else [value]
+    def _choose(self, group: Keys, value: Any) -> None:
+        """Sets `estimators` or `metrics`. A name that is a label keeps its settings and axes."""
+        tree, old = self.tree, self.tree.labels(group[0])
         folded = {label.lower(): label for label in old} | {label: label for label in old}
-        entries, kept = [], []
-        for item in items:
-            label = folded.get(item, folded.get(item.lower())) if isinstance(item, str) else None
-            entries.append(item if label is None else {label: {"type": "lms"}})  # Holds its place.
-            kept += [] if label is None else [label]
-        self.tree = self.reader.assign(self.tree, ("estimators",), entries, origin)
-        self.tree["estimators"].update({label: old[label] for label in kept})
-        for label in old.keys() - kept:
-            self._overrule(("estimators", label))
-        self.sweep += axes.hoist(self.tree, self.reader.problems)
+        items = list(value) if isinstance(value, list | tuple) else [value]
+        kept = {}
+        for place, item in enumerate(items):
+            if isinstance(item, str) and (label := folded.get(item, folded.get(item.lower()))):
+                kept[label] = {k: v for k, v in tree.entries.items() if v.within((*group, label))}
+                items[place] = {
+                    label: next(iter(parts.built_in(GROUPS[group])))
+                }  # Holds its place.
+        tree.assign(group, None if value is None else items, _ORIGIN)
+        for label in old:
+            if label in kept:
+                tree.remove((*group, label))
+                tree.entries |= kept[label]
+            else:
+                self._overrule((*group, label))
+        self.sweep += axes.from_lists(tree)
 
     def _add(self, old: Axis | None, new: list[Axis]) -> None:
         """Puts axes in the place of `old`, or last. They win over the cases of other axes."""
@@ -146,31 +139,26 @@ class _Editor:
 
     def _fits(self, change: Change, case: list[Change]) -> bool:
         """Whether the key exists once the case has chosen its types."""
-        reader, tree = self.reader.scratch(), self.tree
-        for other in sorted(case, key=axes.precedence):
-            tree = reader.assign(tree, *other)
-        before = reader.problems.count
-        reader.assign(tree, *change)
-        return reader.problems.count == before
+        tree = self.tree.changed(case, quietly=True)
+        before = tree.problems.count
+        tree.assign(*change)
+        return tree.problems.count == before
 
     def _refuse_false_labels(self, keys: Keys) -> None:
         """An axis that lists whole parts shows their settings in its labels."""
         for axis in self.sweep:
-            above = axis.keys and len(axis.keys) < len(keys)
-            if above and not axis.labelled and keys in axis.names():
+            if 0 < len(axis.keys) < len(keys) and not axis.labelled and keys in axis.names():
                 raise InputError(f"the axis '{axis.name}' lists values of it. Set that instead.")
 
 
 def _replaces_section_of(change: Change, keys: Keys) -> bool:
-    section = change.keys[:-1] if change.keys[-1] == "type" else change.keys
+    section = axes.section_of(change.keys)
     return change.keys != keys and len(section) < len(keys) and keys[: len(section)] == section
 
 
 def _narrowed(axis: Axis, value: Any) -> Axis | None:
     """The axis with only the named cases, if the value names cases."""
-    given = value if isinstance(value, list | tuple) else [value]
-    names = list(dict.fromkeys(map(str, given)))
+    names = list(dict.fromkeys(map(str, value if isinstance(value, list | tuple) else [value])))
     if not (axis.labelled and names and all(name in axis.labels for name in names)):
         return None
-    changes = [axis.changes[axis.labels.index(name)] for name in names]
-    return Axis(axis.name, axis.keys, names, changes, axis.origin, labelled=True)
+    return replace(axis, labels=names, changes=[axis.changes[axis.labels.index(n)] for n in names])

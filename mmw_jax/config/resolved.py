@@ -4,98 +4,70 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
+import equinox as eqx
 
-from mmw_jax.arrays import Dictionary, Part
-from mmw_jax.config import catalog, plugins, text, values
-from mmw_jax.config.axes import Axis, Change, precedence
-from mmw_jax.config.problems import Origin, Section, origin_of
-from mmw_jax.config.tree import Keys, Reader, section_at
-from mmw_jax.experiment import Experiment
-from mmw_jax.settings import InputError
+from mmw_jax import parts, plugins
+from mmw_jax.config import text
+from mmw_jax.config.axes import Axis
+from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
 
 
-def render(reader: Reader, tree: Section, sweep: list[Axis]) -> str:
+def render(tree: Tree, sweep: list[Axis]) -> str:
     retyped = {keys[:-1] for axis in sweep for keys in axis.touches() if keys[-1] == "type"}
-    document = _section(tree, (), retyped)
-    document["sweep"] = {}
+    document = _written(tree, (), retyped) | {"sweep": {}}
     for axis in sweep:
-        cases = [_case(reader.scratch(), tree, changes) for changes in axis.changes]
-        key = ".".join(axis.keys) or axis.name
-        found = [_value(key, case) for case in cases] if axis.keys else cases
+        key, found = ".".join(axis.keys) or axis.name, [_case(tree, case) for case in axis.changes]
+        if axis.keys:  # What a case gives for the axis's key is a value, or settings of the part.
+            inner = [{k.removeprefix(f"{key}."): v for k, v in case.items()} for case in found]
+            found = [case.get(key, case) for case in inner]
         # A part is written out in full, which would give it another label.
         labelled = axis.labelled or all(isinstance(value, Mapping) for value in found)
         document["sweep"][key] = dict(zip(axis.labels, found, strict=True)) if labelled else found
     return text.dump(document)
 
 
-def _case(reader: Reader, tree: Section, changes: list[Change]) -> dict[str, Any]:
+def _case(tree: Tree, changes: list[Change]) -> dict[str, Any]:
     """Each change as the tree takes it, so that files and classes are named in full."""
-    ordered = sorted(changes, key=precedence)
-    for change in ordered:
-        tree = reader.assign(tree, *change)
-    case, wholes = {}, list[Keys]()
-    for change in ordered:
-        keys, parent = change.keys, section_at(tree, change.keys[:-1])
-        if any(map(change.within, wholes)):
-            continue
-        if (section := section_at(tree, keys)) is not None:
-            case[".".join(keys)] = _section(section, keys, {keys})
-            wholes.append(keys)
-        elif parent is not None and keys[-1] in parent:
-            case[".".join(keys)] = _entry(parent, keys[-1])
-        else:
-            case[".".join(keys)] = _plain(change.value)
+    tree, case, wholes = tree.changed(changes, quietly=True), {}, list[Keys]()
+    for change in sorted(changes, key=Change.precedence):
+        if not any(map(change.within, wholes)):
+            keys = change.keys
+            written = _written(tree, keys, {keys}) if tree.has(keys) else _plain(change.value)
+            case[".".join(keys)] = written
+            wholes += [keys] * tree.is_section(keys)
     return case
 
 
-def _value(key: str, case: dict[str, Any]) -> Any:
-    """What the case gives for an axis's key: a value, or settings of the part."""
-    return case.get(key, {name.removeprefix(f"{key}."): value for name, value in case.items()})
-
-
-def _section(section: Section, at: Keys, sparse: set[Keys]) -> Any:
-    cls = section["type"]
-    if cls is None:
-        return _plain(section.get("ready"))
-    document = {} if cls in (Experiment, Dictionary) else {"type": _plain(cls)}
-    for name, setting in catalog.settings(cls).items():
-        if (*at, name) == ("estimators",):
-            document[name] = {k: _section(v, (name, k), sparse) for k, v in section[name].items()}
-        elif name in section and setting.kind:
-            document[name] = _section(section[name], (*at, name), sparse)
-        elif name in section:
-            document[name] = _entry(section, name)
-        elif at not in sparse and setting.default is not catalog.REQUIRED:
+def _written(tree: Tree, at: Keys, sparse: set[Keys]) -> Any:
+    """What lies at a key. The sections in `sparse` get no defaults, as their type may change."""
+    if at in GROUPS:
+        return {label: _written(tree, (*at, label), sparse) for label in tree.labels(at[0])}
+    if not tree.is_section(at):
+        return _plain(tree.value(at))
+    cls = tree.get(*at, "type")
+    if not cls or (at in tree.entries and not parts.has_plain_constructor(cls)):
+        return _plain(tree.get(*at))
+    document = {"type": _plain(cls)} if parts.has_types(cls) else {}
+    for name, setting in tree.settings(at).items():
+        if (*at, name) in tree.entries or tree.is_section((*at, name)):
+            document[name] = _written(tree, (*at, name), sparse)
+        elif at not in sparse and setting.default is not parts.REQUIRED:
             document[name] = _plain(setting.default)
     return document
 
 
-def _entry(section: Section, name: str) -> Any:
-    if name == "type":
-        return _plain(section[name])
-    origin: Origin = origin_of(section, name)
-    try:
-        return _plain(
-            values.check(section[name], catalog.settings(section["type"])[name].hint, origin)
-        )
-    except InputError:  # Every point overrides this value, or the config would have been refused.
-        return _plain(section[name])
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, type):
-        return catalog.type_name(value) if catalog.is_built_in(value) else plugins.reference(value)
-    if isinstance(value, Part):
-        fields = catalog.own_settings(type(value))
-        return {"type": _plain(type(value))} | {k: _plain(getattr(value, k)) for k in fields}
+        built_in = parts.is_built_in(value)
+        return parts.type_name(value) if built_in else plugins.source_of(value).reference
+    if isinstance(value, parts.Part):
+        return _plain({"type": type(value)} | parts.settings_of(value))
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, np.ndarray | jax.Array | np.generic):
+    if eqx.is_array(value):
         return f"<array of shape {value.shape}>" if value.ndim else _plain(value.item())
-    if isinstance(value, Path):
+    if isinstance(value, Path | str):
         return str(value)
-    return value if isinstance(value, bool | int | float | str | None) else repr(value)
+    return value if isinstance(value, bool | int | float | None) else repr(value)

@@ -2,17 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmw_jax.config import axes, conflicts, overrides, resolved, text
-from mmw_jax.config.axes import Axis, Change
-from mmw_jax.config.build import Builder
-from mmw_jax.config.problems import Problems, Section, origin_of
-from mmw_jax.config.tree import Reader
-from mmw_jax.experiment import DEFAULT_TRIALS, Backend, Cell, Experiment
+from mmw_jax import parts, scenario
+from mmw_jax.config import axes, resolved, text
+from mmw_jax.config.axes import Axis
+from mmw_jax.config.experiment import DEFAULT_TRIALS, Experiment
+from mmw_jax.config.overrides import Editor, Overrides
+from mmw_jax.config.text import Origin, Problems
+from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
+from mmw_jax.engine.devices import Backend, claim_cores
+from mmw_jax.engine.simulation import Cell
+from mmw_jax.estimators import as_estimator
+from mmw_jax.metrics import SpectralEfficiency
+from mmw_jax.settings import shown
 
 Source = str | Path | Experiment | Mapping[str, Any]
 
@@ -32,36 +38,30 @@ class Row:
     """The values of the axes that belong to this estimator alone."""
     cell: Cell
     trial_counts: int | dict[Backend, int]
-    section: Section
-    """The estimator's settings as written, for messages."""
+    tree: Tree
+    """Its settings as written, for messages."""
 
     @property
     def name(self) -> str:
         """The label, with the values that tell this estimator's rows apart."""
         prefix = f"estimators.{self.label}"
-        shown = [
-            f"{key.removeprefix(prefix)[1:] or 'case'}={value}"
-            for key, value in self.own_values.items()
-        ]
-        return f"{self.label} ({', '.join(shown)})" if shown else self.label
+        own = [f"{k.removeprefix(prefix)[1:] or 'case'}={v}" for k, v in self.own_values.items()]
+        return f"{self.label} ({', '.join(own)})" if own else self.label
 
     def trials(self, backend: Backend) -> int:
         """The trial count. A TPU with none of its own takes the GPU's, and the reverse."""
-        if isinstance(self.trial_counts, int):
-            return self.trial_counts
-        sibling: Backend = {"cpu": "cpu", "gpu": "tpu", "tpu": "gpu"}[backend]  # type: ignore[assignment]
-        return self.trial_counts.get(
-            backend, self.trial_counts.get(sibling, DEFAULT_TRIALS[backend])
-        )
+        if isinstance(counts := self.trial_counts, int):
+            return counts
+        accelerators = [count for name, count in counts.items() if "cpu" not in (name, backend)]
+        return counts.get(backend, [*accelerators, DEFAULT_TRIALS[backend]][0])
 
 
 @dataclass(frozen=True)
 class Study:
-    """What the engine runs."""
+    """A config's axes and rows."""
 
     name: str
-    source: str
-    """How messages name the config."""
+    tree: Tree
     axes: list[Axis]
     rows: list[Row]
     resolved: str
@@ -69,85 +69,109 @@ class Study:
 
     @property
     def shared_axes(self) -> list[Axis]:
-        return [axis for axis in self.axes if axis.estimator is None]
-
-    def with_trials(self, trials: Mapping[Row, int]) -> "Study":
-        return replace(self, rows=[replace(row, trial_counts=trials[row]) for row in self.rows])
+        return _own(self.axes, None)
 
 
-def load(source: Source, set: overrides.Overrides = None) -> Study:
+def load(source: Source, set: Overrides = None) -> Study:
     """Checks a config file, bundled name, mapping or `Experiment`, with `set` applied on top.
 
     Raises one `ConfigError` that lists every problem.
     """
-    name, content = "experiment", source
-    problems = Problems("The experiment")
+    claim_cores()  # A plug-in may start JAX as it loads.
+    name, problems = "experiment", Problems("The experiment")
+    content: Any = vars(source) if isinstance(source, Experiment) else source
     if isinstance(source, str | Path):
         path = text.find(source)
         name, problems = path.stem, Problems(str(source))
         content = text.read(path, problems)
-    reader = Reader(problems)
-    tree = reader.experiment(content)
-    sweep = axes.hoist(tree, problems)
-    sweep += axes.read(tree.pop("sweep", None), origin_of(tree, "sweep"), tree, problems)
-    tree, sweep = overrides.apply(reader, tree, sweep, set)
-    conflicts.check(tree, sweep, problems)
-    count = _row_count(tree, sweep)
+    if not isinstance(content, Mapping):
+        found = "is empty" if content is None else f"holds no keys, only {shown(content)}"
+        advice = "Write lines such as 'snr_db: 20', with a space after the colon."
+        problems.add("", Origin(), f"the config {found}. {advice}")
+        raise problems.error()
+    tree = Tree(problems)
+    tree.fill((), content, Origin())
+    _, written, origin = tree.entries.pop(("sweep",), ((), None, Origin()))
+    editor = Editor(tree, [*axes.from_lists(tree), *axes.read(written, origin, tree)])
+    editor.apply(set)
+    axes.check(tree, sweep := editor.sweep)
+    labels = tree.labels("estimators")
+    count = _size(sweep, None) * max(1, sum(_size(sweep, label) for label in labels))
     if count > MAX_ROWS:
-        shown = f"{count:,}" if count < 10**15 else "over 1e15"
-        message = f"gives {shown} rows (points × estimators); the limit is {MAX_ROWS:,}."
+        rounded = f"{count:,}" if count < 10**15 else "over 1e15"
+        message = f"gives {rounded} rows (points × estimators); the limit is {MAX_ROWS:,}."
         longest = max(sweep, key=lambda axis: len(axis.labels), default=None)
-        problems.add("sweep", longest.origin if longest else tree.origin, message)
+        problems.add("sweep", longest.origin if longest else Origin(), message)
         problems.check()
-    rows = _rows(reader, tree, sweep)
-    problems.check()
+    rows = list(_rows(tree, sweep))
     if len({(row.index, row.name) for row in rows}) < len(rows):
-        problems.add("estimators", origin_of(tree, "estimators"), "two rows get the same name.")
-        problems.check()
-    return Study(name, problems.source, sweep, rows, resolved.render(reader, tree, sweep))
+        problems.add("estimators", Origin(), "two rows get the same name.")
+    problems.check()
+    return Study(name, tree, sweep, rows, resolved.render(tree, sweep))
 
 
 def _own(sweep: list[Axis], label: str | None) -> list[Axis]:
     return [axis for axis in sweep if axis.estimator == label]
 
 
-def _row_count(tree: Section, sweep: list[Axis]) -> int:
-    def size(label: str | None) -> int:
-        return math.prod(len(axis.labels) for axis in _own(sweep, label))
-
-    return size(None) * max(1, sum(map(size, tree["estimators"])))
+def _size(sweep: list[Axis], label: str | None) -> int:
+    return math.prod(len(axis.labels) for axis in _own(sweep, label))
 
 
-def _positions(sweep: list[Axis]) -> list[tuple[int, ...]]:
-    return list(itertools.product(*(range(len(axis.labels)) for axis in sweep)))
+def _points(sweep: Sequence[Axis]) -> Iterator[tuple[tuple[int, ...], list[Change]]]:
+    """Each combination of positions on the axes, with the changes that it makes."""
+    for index in itertools.product(*(range(len(axis.labels)) for axis in sweep)):
+        yield index, [c for axis, i in zip(sweep, index, strict=True) for c in axis.changes[i]]
 
 
-def _changes(sweep: list[Axis], index: Sequence[int]) -> list[Change]:
-    return [change for axis, i in zip(sweep, index, strict=True) for change in axis.changes[i]]
-
-
-def _changed(reader: Reader, tree: Section, changes: list[Change]) -> Section:
-    for change in sorted(changes, key=axes.precedence):
-        tree = reader.assign(tree, *change)
-    return tree
-
-
-def _rows(reader: Reader, tree: Section, sweep: list[Axis]) -> list[Row]:
-    builder, shared = Builder(reader.problems), _own(sweep, None)
-    rows: list[Row] = []
-    own_axes = {label: _own(sweep, label) for label in tree["estimators"]}
-    for index in _positions(shared):
-        changes = _changes(shared, index)
-        point = _changed(reader, tree, [c for c in changes if c.keys[0] != "estimators"])
-        experiment, scenario = builder.point(point)
+def _rows(tree: Tree, sweep: list[Axis]) -> Iterator[Row]:
+    """Calls the real constructors. No check rests on a value that was refused."""
+    prepare = parts.Preparer()
+    own_axes = {label: _own(sweep, label) for label in tree.labels("estimators")}
+    for index, changes in _points(_own(sweep, None)):
+        point = tree.changed(c for c in changes if c.keys[0] != "estimators")
+        names = [name for name in point.settings(()) if point.has((name,))]
+        given = {name: point.value((name,)) for name in names}
+        shared = {k: given.pop(k) for k in names if k in parts.settings(scenario.ScenarioSettings)}
+        checked, faults = parts.check_settings(Experiment, given)
+        point.report((), faults)
+        chosen, built = Experiment(**checked), None
+        with point.reporting():
+            built = scenario.build(shared, prepare)
+        metrics = _metrics(point, chosen.data_streams, built, prepare)
         for label, own in own_axes.items():
-            common = [change for change in changes if change.within(("estimators", label))]
-            for position in _positions(own):
-                if reader.problems.count > _ENOUGH_REPORTS:
-                    return rows
-                changed = _changed(reader, tree, common + _changes(own, position))
-                section = changed["estimators"][label]
-                if cell := builder.cell(experiment, scenario, section, label):
-                    values = {a.name: a.labels[i] for a, i in zip(own, position, strict=True)}
-                    rows.append(Row(index, label, values, cell, experiment.trials, section))
-    return rows
+            at = ("estimators", label)
+            common = [change for change in changes if change.within(at)]
+            for position, more in _points(own):
+                if tree.problems.count > _ENOUGH_REPORTS:
+                    return
+                changed = point.changed(common + more) if common or more else point
+                if not changed.has(at):
+                    continue
+                with changed.reporting(at):
+                    estimator = as_estimator(changed.value(at), step_size=chosen.step_size)
+                    if "iterations" not in dict(faults):
+                        estimator.block_count(chosen.iterations)
+                    if built:
+                        ready = prepare(estimator, built.link, int(built.seed))
+                        rest = metrics, chosen.keep_estimates, chosen.precision
+                        cell = Cell(built, ready, chosen.iterations, *rest)
+                        values = {a.name: a.labels[i] for a, i in zip(own, position, strict=True)}
+                        yield Row(index, label, values, cell, chosen.trials, changed)
+
+
+def _metrics(
+    tree: Tree, streams: int | None, built: Any, prepare: parts.Preparer
+) -> dict[str, Any]:
+    places: list[Keys] = [("metrics", label) for label in tree.labels("metrics")]
+    given = {at[1]: (at, tree.value(at)) for at in places if tree.has(at)}
+    if streams:  # The top-level key stands for this metric.
+        given.setdefault("spectral_efficiency", ((), {"type": SpectralEfficiency}))
+    found = {}
+    for label, (at, value) in given.items():
+        with tree.reporting(at):
+            if streams and isinstance(value, dict) and label == "spectral_efficiency":
+                value = {"data_streams": streams} | value
+            metric = parts.make(GROUPS["metrics",], value)
+            found[label] = prepare(metric, built.link, int(built.seed)) if built else metric
+    return found

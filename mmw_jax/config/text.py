@@ -1,24 +1,27 @@
-"""YAML text to plain values that remember their lines, within fixed limits, and back."""
+"""YAML text to plain values whose keys remember their lines, within fixed limits, and back."""
 
 import io
 import re
 import warnings
+from decimal import Decimal
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from mmw_jax.config import values
-from mmw_jax.config.problems import Origin, Problems, Section, nearest
-from mmw_jax.settings import InputError
+from mmw_jax import values
+from mmw_jax.settings import InputError, nearest
 
+MAX_AXIS = 10_000
 MAX_BYTES = 128 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 _LONG_TEXT = 100
 """So many characters count as one more value, or aliases could multiply a long text."""
+
+_MOST_SHOWN = 25
 
 _TAG = "tag:yaml.org,2002:"
 _HINTS = {
@@ -33,6 +36,96 @@ _HINTS = {
 }
 _ROW = re.compile(f"{values.NUMBER}(?: +(?!0[0-9]){values.NUMBER})+")
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, or an alias contains itself."
+
+
+class Origin(NamedTuple):
+    """A place such as `line 7` or `--set`, and the folder that its paths are relative to."""
+
+    place: str = ""
+    line: int = 0
+    folder: Path | None = None
+
+    @property
+    def home(self) -> Path:
+        return self.folder or Path.cwd()
+
+
+class Key(str):
+    """A mapping's key, as it was typed."""
+
+    origin: Origin
+
+
+def origin_of(key: Any, fallback: Origin) -> Origin:
+    return getattr(key, "origin", fallback)
+
+
+class ConfigError(InputError):
+    """Everything that is wrong with a config, in one message."""
+
+
+class Problems:
+    """Collects faults, so that the user sees them all at once.
+
+    Checking stops at `most`, as what has so many problems is probably no config.
+    """
+
+    def __init__(self, source: str, most: float = 100) -> None:
+        self.source, self.most, self.count = source, most, 0
+        self._found: dict[str, int] = {}
+
+    def add(self, key: str, origin: Origin, message: str) -> None:
+        self.count += 1
+        self._found[": ".join(filter(None, (origin.place, key, message)))] = origin.line
+        if len(self._found) >= self.most:
+            raise self.error()
+
+    def error(self) -> ConfigError:
+        texts = sorted(self._found, key=self._found.__getitem__)
+        count = "1 problem" if len(texts) == 1 else f"{len(texts)} problems"
+        lines = [f"{self.source} has {'at least ' * (len(texts) >= self.most)}{count}:"]
+        lines += [text.replace("\n", "\n    ") for text in texts[:_MOST_SHOWN]]
+        lines += [f"and {len(texts) - _MOST_SHOWN} more"] * (len(texts) > _MOST_SHOWN)
+        return ConfigError("\n  ".join(lines))
+
+    def check(self) -> None:
+        if self._found:
+            raise self.error()
+
+
+def as_list(value: Any) -> list[Any] | None:
+    """The values of a list, an array or an inclusive range `start:step:stop`; else None.
+
+    >>> as_list("0:5:15"), as_list(["0.1:0.1:0.3", 1]), as_list(7)
+    ([0, 5, 10, 15], [0.1, 0.2, 0.3, 1], None)
+    """
+    if isinstance(value, str) and (bounds := _range(value)):
+        start, step, stop, count = bounds
+        if not count or (count == 1 and start != stop):  # Python's start:stop:step ends here.
+            fault = f"holds only {start}" if count else "is empty"
+            raise InputError(f"the range {value} {fault}. Write start:step:stop, as in 0:5:30.")
+        exact = (start + index * step for index in range(count))
+        value = (int(v) if v == v.to_integral() and abs(v) < 2**53 else float(v) for v in exact)
+    elif getattr(value, "ndim", 0) and hasattr(value, "tolist"):
+        value = value[: MAX_AXIS + 1].tolist()
+    elif not isinstance(value, list | tuple | range):
+        return None
+    found: list[Any] = []
+    for item in value:
+        found += (as_list(item) if isinstance(item, str) else None) or [item]
+        if len(found) > MAX_AXIS:
+            raise InputError(f"has more than {MAX_AXIS:,} values, the limit for a sweep.")
+    return found
+
+
+def _range(text: str) -> tuple[Decimal, Decimal, Decimal, int] | None:
+    """The start, step, stop and length, if the text is a range."""
+    if not (match := values.RANGE.fullmatch(text)):
+        return None
+    start, *middle, stop = (Decimal(group) for group in match.groups() if group)
+    step = middle[0] if middle else Decimal(1)
+    steps = (stop - start) / step if step else -1
+    return start, step, stop, int(steps) + 1 if steps >= 0 else 0
 
 
 def bundled() -> dict[str, Path]:
@@ -72,6 +165,13 @@ def read(path: Path, problems: Problems) -> Any:
 def parse_value(text: str, origin: Origin, problems: Problems, key: str = "") -> Any:
     """The value of a key, typed on the command line."""
     return _Parser(problems, origin, key).parse(text)
+
+
+def parse_text(text: str) -> Any:
+    """A value that is typed on the command line by itself."""
+    value = parse_value(text, Origin(), problems := Problems(repr(text)))
+    problems.check()
+    return value
 
 
 def dump(document: Any) -> str:
@@ -120,7 +220,8 @@ class _Parser:
     def count(self, node: Node) -> None:
         self.values += 1
         if isinstance(node, ScalarNode):
-            self.values += len(node.value) // _LONG_TEXT + values.range_length(node.value)
+            length = (_range(node.value) or [0])[-1]
+            self.values += len(node.value) // _LONG_TEXT + int(length) * (length <= MAX_AXIS)
         if self.values > MAX_VALUES:
             self.fail(
                 node.start_mark.line + 1,
@@ -153,25 +254,26 @@ class _Parser:
         except (ValueError, LookupError, YAMLError):
             self.fail(line, f"has a value that is no valid {kind}.")
 
-    def mapping(self, node: MappingNode, depth: int, keys: tuple[str, ...]) -> Section:
-        section = Section(self.at(node.start_mark.line + 1))
+    def mapping(self, node: MappingNode, depth: int, keys: tuple[str, ...]) -> dict[Key, Any]:
+        found: dict[Key, Any] = {}
         merged: list[Any] = []
-        for key, value_node in node.value:
-            line = key.start_mark.line + 1
-            if not isinstance(key, ScalarNode):
+        for key_node, value_node in node.value:
+            line = key_node.start_mark.line + 1
+            if not isinstance(key_node, ScalarNode):
                 self.fail(line, "has a list or mapping where a key belongs.")
-            self.count(key)
-            value = self.convert(value_node, depth + 1, (*keys, key.value))
-            if key.tag == _TAG + "merge":
+            self.count(key_node)
+            key = Key(key_node.value)  # It stays text as typed, so the labels 1.10 and 1.1 differ.
+            key.origin, value = self.at(line), self.convert(value_node, depth + 1, (*keys, key))
+            if key_node.tag == _TAG + "merge":
                 merged += value if isinstance(value, list) else [value]
-            elif key.value in section:
-                name, first = ".".join((*keys, key.value)), section.origins[key.value].place
-                self.problems.add(name, self.at(line), f"is a duplicate of {first}. Keep one.")
-            else:  # A key stays text as typed, so the labels 1.10 and 1.1 differ.
-                section.put(key.value, value, self.at(line))
+            elif key in found:
+                first = next(other for other in found if other == key).origin.place
+                message = f"is a duplicate of {first}. Keep one."
+                self.problems.add(".".join((*keys, key)), key.origin, message)
+            else:
+                found[key] = value
         for other in merged:
-            if not isinstance(other, Section):
+            if not isinstance(other, dict):
                 self.fail(node.start_mark.line + 1, "merges (<<) something that is not a mapping.")
-            for name in [name for name in other if name not in section]:
-                section.put(name, other[name], other.origins[name])
-        return section
+            found |= {key: value for key, value in other.items() if key not in found}
+        return found

@@ -1,306 +1,292 @@
-"""A config as a tree of sections with resolved types and names, and changes to that tree."""
+"""A config as a table from dotted keys to values, in which each part's `type` is a class."""
 
+import contextlib
+import copy
 import inspect
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from mmw_jax.arrays import Dictionary, Part
-from mmw_jax.config import catalog, plugins, unknown
-from mmw_jax.config.problems import Origin, Problems, Section, origin_of, plain, shown, suggest
-from mmw_jax.estimators import AdaptiveFilter, Estimator, Weight
-from mmw_jax.experiment import DEFAULT_TRIALS, Experiment
-from mmw_jax.settings import InputError
+from mmw_jax import parts, values
+from mmw_jax.config.experiment import DEFAULT_TRIALS, Experiment
+from mmw_jax.config.text import Origin, Problems, origin_of
+from mmw_jax.estimators import Estimator, Schedule
+from mmw_jax.metrics import Metric
+from mmw_jax.parts import Part, Setting, type_key
+from mmw_jax.settings import Faults, InputError, plain, suggest
 
 Keys = tuple[str, ...]
 
+GROUPS: dict[Keys, Any] = {("estimators",): Estimator, ("metrics",): Metric}
+"""The sections that hold parts under labels."""
+PLACES: dict[str, Any] = {k: s.kind for k, s in parts.settings(Experiment).items() if s.kind} | {
+    "estimators.<label>": Estimator,
+    "estimators.<label>.schedule": Schedule,
+    "metrics.<label>": Metric,
+}
 
-class Reader:
-    """Turns what users write into sections whose `type` is a class and whose keys are exact."""
+
+class Change(NamedTuple):
+    """A value for a dotted key."""
+
+    keys: Keys
+    value: Any
+    origin: Origin
+
+    def within(self, keys: Keys) -> bool:
+        return self.keys[: len(keys)] == keys
+
+    def precedence(self) -> tuple[int, bool]:
+        """Sections before their settings, and a section's type before the rest."""
+        return len(self.keys), self.keys[-1] != "type"
+
+
+class Tree:
+    """Each part has an entry `type`, which is None if it was refused.
+
+    A part that came as an object also has an entry of its own, until one of its settings changes.
+    """
 
     def __init__(self, problems: Problems) -> None:
         self.problems = problems
-        self._plugins: dict[Any, type] = {}
+        self.entries = {("type",): Change(("type",), Experiment, Origin())}
+        self.listed: list[Change] = []
+        """Lists that stood for a part or a type. They become axes."""
+        self._classes: dict[Any, tuple[type, Any]] = {}
+        for name, setting in parts.settings(Experiment).items():
+            if setting.kind or (name,) in GROUPS:
+                self.assign((name,), setting.default, Origin())
 
-    def scratch(self) -> "Reader":
-        """A reader for trying changes, whose problems nobody sees."""
-        other = Reader(Problems("", most=math.inf))
-        other._plugins = self._plugins
+    def changed(self, changes: Iterable[Change], quietly: bool = False) -> "Tree":
+        """A copy with the changes. Nobody sees the problems of one that is made quietly."""
+        other = copy.copy(self)
+        other.entries, other.listed = dict(self.entries), []
+        other.problems = Problems("", math.inf) if quietly else self.problems
+        for change in sorted(changes, key=Change.precedence):
+            other.assign(*change)
+        for keys, _, origin in other.listed:
+            message = "takes one value here; several make an axis of their own."
+            other.problems.add(".".join(keys), origin, message)
         return other
 
-    def experiment(self, value: Any) -> Section:
-        origin = value.origin if isinstance(value, Section) else Origin()
-        if isinstance(value, Experiment):
-            value = vars(value)
-        if not isinstance(value, Mapping):
-            found = "is empty" if value is None else f"holds no keys, only {shown(value)}"
-            advice = "Write lines such as 'snr_db: 20', with a space after the colon."
-            self.problems.add("", origin, f"the config {found}. {advice}")
-            raise self.problems.error()
-        section = Section(origin)
-        section["type"] = Experiment
-        for name, setting in catalog.settings(Experiment).items():
-            if setting.kind or name == "estimators":
-                self._put(section, name, setting.default, Origin(folder=origin.folder), ())
-        self._fill(section, self._entries(value, origin, ()), ())
-        return section
+    def get(self, *keys: str) -> Any:
+        return self.entries[keys].value if keys in self.entries else None
 
-    def assign(
-        self, section: Section, keys: Keys, value: Any, origin: Origin, at: Keys = ()
-    ) -> Section:
-        """A copy of the tree with one value changed. A new `type` keeps the settings it shares."""
-        section, name, rest = section.copy(), keys[0], keys[1:]
-        child = section.get(name)
-        if at == ("estimators",):
-            if rest in ((), ("type",)) and (not rest or child is None):
-                section.put(name, self._estimator(name, value, origin), origin)
-            elif child is None:
-                self.problems.add(
-                    ".".join(at + keys), origin, f"no such label. {suggest(name, section)}"
-                )
-            else:
-                section[name] = self.assign(child, rest, value, origin, (*at, name))
-        elif keys == ("type",) and at not in ((), ("dictionary",)):
-            self._retype(section, value, origin, at)
-        elif not rest:
-            self._put(section, name, value, origin, at)
-        elif section.get("type") and (setting := self._setting(section, name, origin, at)):
-            if child is None and setting.kind:
-                child = self._part(
-                    setting.default, setting.kind, setting.default, origin, (*at, name)
-                )
-            if isinstance(child, Section) and (setting.kind or name == "estimators"):
-                section[name] = self.assign(child, rest, value, origin, (*at, name))
-            else:
-                known = section.get(name, setting.default)
-                if (*at, name) == ("trials",) and not isinstance(known, Mapping):
-                    known = dict.fromkeys(DEFAULT_TRIALS, known)
-                given = known.items() if isinstance(known, Mapping) else ()
-                entries = {plain(key): item for key, item in given}
-                section.put(name, entries | {".".join(rest): value}, origin)
-        return section
+    def is_section(self, keys: Keys) -> bool:
+        return keys in GROUPS or (*keys, "type") in self.entries
 
-    def _retype(self, section: Section, value: Any, origin: Origin, at: Keys) -> None:
-        if isinstance(value, list | tuple):
-            section.listed = ("type",), list(value), origin
-            return
-        section.put("type", self._class(value, section.kind, origin, at), origin)
-        kept = catalog.settings(section["type"]) if section["type"] else {}
-        for name in [name for name in section if name not in (*kept, "type")]:
-            del section[name]
+    def sections(self) -> list[Keys]:
+        return [keys[:-1] for keys in self.entries if keys[-1] == "type"]
 
-    def _entries(self, mapping: Mapping[Any, Any], origin: Origin, at: Keys) -> Section:
-        entries = Section(origin)
-        for key, value in mapping.items():
-            name, place = plain(key), origin_of(mapping, key, origin)
-            if name in entries:
-                first = entries.origins[name].place or "an earlier key"
-                self.problems.add(
-                    ".".join((*at, name)), place, f"is a duplicate of {first}. Keep one."
-                )
-            entries.put(name, value, place)
-        return entries
+    def labels(self, group: str) -> list[str]:
+        return [at[1] for at in self.sections() if len(at) == 2 and at[0] == group]
 
-    def _fill(self, section: Section, entries: Section, at: Keys) -> None:
-        for name, value in entries.items():
-            self._put(section, name, value, entries.origins[name], at)
+    def settings(self, at: Keys) -> dict[str, Setting]:
+        return parts.settings(cls) if at not in GROUPS and (cls := self.get(*at, "type")) else {}
 
-    def _setting(
-        self, section: Section, name: str, origin: Origin, at: Keys
-    ) -> catalog.Setting | None:
-        allowed = catalog.settings(section["type"])
-        if name not in allowed:
-            message = unknown.message(name, section["type"], section.kind)
-            self.problems.add(".".join((*at, name)), origin, message)
-        return allowed.get(name)
+    def plain_settings(self) -> Iterator[tuple[Keys, Setting]]:
+        """Every setting that is no section, given or not."""
+        for at in self.sections():
+            for name, setting in self.settings(at).items():
+                if not setting.kind and (*at, name) not in (*GROUPS, ("sweep",)):
+                    yield (*at, name), setting
 
-    def _put(self, section: Section, name: str, value: Any, origin: Origin, at: Keys) -> None:
-        if not section["type"]:
-            return
-        name = next((n for n in catalog.settings(section["type"]) if plain(n) == name), name)
-        if not (setting := self._setting(section, name, origin, at)):
-            return
-        if setting.kind:
-            value = self._part(value, setting.kind, setting.default, origin, (*at, name))
-        elif (*at, name) == ("estimators",):
-            value = self._estimators(value, origin)
-        section.put(name, value, origin)
+    def value(self, keys: Keys) -> Any:
+        """A plain setting as its type, or a part as `parts.make` takes it. A bad one stays as is."""
+        if self.is_section(keys) and keys not in self.entries:
+            given = [name for name in self.settings(keys) if self.has((*keys, name))]
+            return {"type": self.get(*keys, "type")} | {n: self.value((*keys, n)) for n in given}
+        _, value, origin = self.entries[keys]
+        if not self.is_section(keys) and (setting := self.settings(keys[:-1]).get(keys[-1])):
+            with contextlib.suppress(InputError):
+                return values.check(value, setting.hint, origin.home)
+        return value
 
-    def _estimators(self, value: Any, origin: Origin) -> Section:
-        section = Section(origin)
-        if value is not None and (not isinstance(value, Mapping) or _is_one_part(value)):
-            value = self._labelled(value if isinstance(value, list | tuple) else [value], origin)
-        if not isinstance(value, Mapping) or not value:
-            example = "such as 'lms: {type: lms}'"
-            self.problems.add("estimators", origin, f"must map labels to settings, {example}.")
-            return section
-        for label, settings in value.items():
-            place = origin_of(value, label, origin)
-            section.put(str(label), self._estimator(str(label), settings, place), place)
-        return section
+    def has(self, keys: Keys) -> bool:
+        """Whether a value is given for the key, and is no part whose type was refused."""
+        return keys in self.entries or self.get(*keys, "type") is not None
 
-    def _labelled(self, items: Sequence[Any], origin: Origin) -> Section:
-        """Estimators that came as a list, each under its own label or else its type's name."""
-        section = Section(origin)
-        for item in items:
-            has_label = isinstance(item, Mapping) and not _is_one_part(item)
-            for label, settings in item.items() if has_label else [(name_of(item), item)]:
-                place = origin_of(item, label, origin)
-                if label in section:
-                    message = f"lists {label} twice. Give each a label, as in 'a: {{type: lms}}'."
-                    self.problems.add("estimators", place, message)
-                section.put(label, settings, place)
-        return section
+    def origin(self, keys: Keys) -> Origin:
+        """Where the key was set, or else the section that lacks it."""
+        found = self.entries.get(keys) or self.entries.get((*keys, "type"))
+        return found.origin if found else self.origin(keys[:-1])
 
-    def _estimator(self, label: str, value: Any, origin: Origin) -> Section:
-        if not label.strip() or len(label) > 200 or any(ord(c) < 32 for c in label):
-            self.problems.add("estimators", origin, "a label is one line of 1 to 200 characters.")
-        default = catalog.built_in(Estimator).get(plain(label))
-        return self._part(value, Estimator, default, origin, ("estimators", label))
+    @contextlib.contextmanager
+    def reporting(self, at: Keys = (), origin: Origin | None = None) -> Iterator[None]:
+        """Takes the block's input error as problems of the section or setting `at`."""
+        faults = Faults()
+        with faults.under():
+            yield
+        self.report(at, faults, origin)
 
-    def _part(self, value: Any, kind: type, default: Any, origin: Origin, at: Keys) -> Section:
-        if isinstance(value, list | tuple):
-            stand_in = value[0] if value and default is None else None
-            section = self._part(stand_in, kind, default, origin, at)
-            section.listed = (), list(value), origin
-            return section
-        section = Section(origin)
-        section.kind = kind
-        if isinstance(value, catalog.bases(kind)):
-            own: Any = value.weight if isinstance(value, AdaptiveFilter) else value
-            if isinstance(value, AdaptiveFilter) and not isinstance(own, Weight):
-                message = f"the weight must be an object such as Lms(), not {shown(own)}."
-                self.problems.add(".".join(at), origin, message)
-                section["type"] = None
-                return section
-            if not catalog.has_plain_constructor(own):
-                section.update(type=None, ready=value)
-                return section
-            value = _fields(value)
-        elif kind is Dictionary and not isinstance(value, Mapping | None):
-            message = f"must hold settings, as in {{oversampling: 2}}, not {shown(value)}."
-            self.problems.add(".".join(at), origin, message)
-            value = {}
-        elif not isinstance(value, Mapping):
-            value = {} if value is None else {"type": value}
-        entries = self._entries(value, origin, at)
-        if kind is Dictionary:
-            section["type"] = Dictionary
-            if entries.get("type") is Dictionary:
-                del entries["type"]
-        elif "type" in entries:
-            given, place = entries.pop("type"), entries.origins["type"]
-            if isinstance(given, list | tuple) and given:
-                section.listed = ("type",), list(given), place
-                found = [cls for one in given if (cls := self._class(one, kind, place, at))]
-                # The type that has most of the given settings holds them for the others.
-                section["type"] = max(
-                    found, key=lambda cls: len(entries.keys() & catalog.settings(cls)), default=None
-                )
-            else:
-                section["type"] = self._class(given, kind, place, at)
-        elif default is None:
-            allowed = suggest(at[-1], catalog.built_in(kind))
-            self.problems.add(".".join(at), origin, f"needs a 'type'. {allowed}")
-            section["type"] = None
-        else:
-            section["type"] = default if inspect.isclass(default) else type(default)
-        self._fill(section, entries, at)
-        return section
+    def report(
+        self, at: Keys, faults: Iterable[tuple[str, str]], origin: Origin | None = None
+    ) -> None:
+        for key, message in faults:
+            keys = (*at, *filter(None, key.split(".")))
+            sentence = message if message.endswith((".", "?")) else f"{message}."
+            self.problems.add(".".join(keys), origin or self.origin(keys), sentence)
 
-    def _class(self, value: Any, kind: type, origin: Origin, at: Keys) -> type | None:
-        known = catalog.built_in(kind)
-        try:
-            if isinstance(value, Part):
-                raise InputError(f"{type(value).__name__} is not of the kind {kind.__name__}.")
-            if callable(value) or (isinstance(value, str) and ":" in value[1:]):
-                return self._plugin(value, kind, origin)
-            squeezed = {name.replace("_", ""): cls for name, cls in known.items()}
-            if cls := squeezed.get(plain(value).replace("_", "")):
-                return cls
-            fault = "is empty" if value is None else f"unknown type {shown(value)}"
-            advice = (
-                "A list goes in [brackets]."
-                if "," in str(value)
-                else "For your own: ./file.py:Name."
-            )
-            raise InputError(f"{fault}. {suggest(value, known)} {advice}")
-        except InputError as error:
-            self.problems.add(".".join((*at, "type")), origin, str(error))
-            return None
-
-    def _plugin(self, value: Any, kind: type, origin: Origin) -> type:
-        key = (value, origin.folder)
-        if key not in self._plugins:
-            named = isinstance(value, str)
-            self._plugins[key] = plugins.load(*key) if named else plugins.as_class(value)
-        cls: Any = self._plugins[key]
-        if not issubclass(cls, catalog.bases(kind)):
-            wanted = (
-                "BatchEstimator, AdaptiveEstimator or Weight"
-                if kind is Estimator
-                else kind.__name__
-            )
-            raise InputError(f"{cls.__name__} must be a subclass of mmw_jax's {wanted}.")
-        if inspect.isabstract(cls):
-            raise InputError(
-                f"{cls.__name__} must define {', '.join(sorted(cls.__abstractmethods__))}."
-            )
-        try:
-            catalog.settings(cls)
-        except NameError as error:
-            raise InputError(f"a setting of {cls.__name__} has an unknown type: {error}.") from None
-        return cls
-
-
-def split(key: str, tree: Section) -> Keys:
-    """The parts of a dotted key. An estimator's label may hold dots, and keeps its letter case."""
-    head, _, rest = key.strip().partition(".")
-    if plain(head) != "estimators" or not rest:
-        return tuple(map(plain, key.split(".")))
-    words, labels = rest.split("."), tree["estimators"]
-    starts = [".".join(words[:count]) for count in range(min(len(words), 100), 0, -1)]
-    label = next((start for start in starts if start in labels), None)
-    if label is None:
+    def split(self, key: str) -> Keys:
+        """The parts of a dotted key. A label may hold dots, and keeps its letter case."""
+        head, _, rest = key.strip().partition(".")
+        if (plain(head),) not in GROUPS or not rest:
+            return tuple(map(plain, key.split(".")))
+        words, labels = rest.split("."), self.labels(plain(head))
+        starts = [".".join(words[:count]) for count in range(min(len(words), 100), 0, -1)]
         folded = {label.lower(): label for label in labels}
-        label = next((folded[s.lower()] for s in starts if s.lower() in folded), words[0])
-    return "estimators", label, *map(plain, filter(None, words[label.count(".") + 1 :]))
+        alike = [folded[start.lower()] for start in starts if start.lower() in folded]
+        label = [*(start for start in starts if start in labels), *alike, words[0]][0]
+        return plain(head), label, *map(plain, filter(None, words[label.count(".") + 1 :]))
+
+    def remove(self, at: Keys) -> None:
+        """Takes out what lies at or below `at`, but for the entry that holds a section's place."""
+        for keys in [k for k in self.entries if k[: len(at)] == at and k != (*at, "type")]:
+            del self.entries[keys]
+        self.listed = [change for change in self.listed if not change.within(at)]
+
+    def drop(self, at: Keys) -> None:
+        self.remove(at)
+        self.entries.pop((*at, "type"), None)
+
+    def fill(self, at: Keys, mapping: Mapping[Any, Any], origin: Origin) -> None:
+        """Assigns each key of a section but its type."""
+        seen: dict[str, Origin] = {}
+        for key, value in mapping.items():
+            name, place = plain(key), origin_of(key, origin)
+            if name in seen:
+                message = f"is a duplicate of {seen[name].place or 'an earlier key'}. Keep one."
+                self.problems.add(".".join((*at, name)), place, message)
+            seen[name] = place
+            if name != "type" or not self._has_types(at):
+                self.assign((name,), value, place, at)
+
+    def assign(self, keys: Keys, value: Any, origin: Origin, at: Keys = ()) -> None:
+        """Changes one value. A new `type` keeps the settings that it shares with the old."""
+        name, rest = keys[0], keys[1:]
+        with self.reporting((*at, *(keys if at in GROUPS else [name])), origin):
+            held = self.entries.pop(at, None)
+            if held and not parts.has_plain_constructor(type(held.value)):
+                self.entries[at] = held
+                raise InputError("cannot be set on an object whose class has its own __init__.")
+            if at in GROUPS:
+                if rest and self.is_section((*at, name)):
+                    return self.assign(rest, value, origin, (*at, name))
+                if rest not in ((), ("type",)):
+                    raise InputError(f"no such label. {suggest(name, self.labels(at[0]))}")
+                return self._labelled_part(at, name, value, origin)
+            if keys == ("type",) and self._has_types(at):
+                return self._retype(at, value, origin)
+            if cls := self.get(*at, "type"):
+                if (name := parts.setting_name(cls, name)) not in self.settings(at):
+                    raise InputError(parts.unknown_key(name, cls, _other_place(name)))
+                self._set((*at, name), rest, value, origin)
+
+    def _set(self, keys: Keys, rest: Keys, value: Any, origin: Origin) -> None:
+        setting = self.settings(keys[:-1])[keys[-1]]
+        if setting.kind and not (rest and self.is_section(keys)):
+            self._part(keys, setting.default if rest else value, origin)
+        if rest and self.is_section(keys):
+            self.assign(rest, value, origin, keys)
+        elif keys in GROUPS:
+            self._group(keys, value, origin)
+        elif rest:  # One entry of a mapping.
+            known = self.get(*keys) if keys in self.entries else setting.default
+            if keys == ("trials",) and not isinstance(known, Mapping):
+                known = dict.fromkeys(DEFAULT_TRIALS, known)
+            given = {plain(k): v for k, v in known.items()} if isinstance(known, Mapping) else {}
+            self.entries[keys] = Change(keys, given | {".".join(rest): value}, origin)
+        elif not setting.kind:
+            self.entries[keys] = Change(keys, value, origin)
+
+    def _kind(self, at: Keys) -> tuple[Any, Any]:
+        """A part's base class, and its default. That of a labelled part is the label's type."""
+        if kind := GROUPS.get(at[:-1]):
+            return kind, parts.built_in(kind).get(plain(at[-1]))
+        setting = self.settings(at[:-1])[at[-1]]
+        return setting.kind, type(setting.default) if isinstance(setting.default, Part) else None
+
+    def _has_types(self, at: Keys) -> bool:
+        return bool(at) and parts.has_types(self._kind(at)[0])
+
+    def _part(self, at: Keys, value: Any, origin: Origin) -> None:
+        kind, default = self._kind(at)
+        if isinstance(value, list | tuple):
+            self._part(at, value[0] if value and default is None else None, origin)
+            self.listed.append(Change(at, list(value), origin))
+            return
+        self.remove(at)
+        self._put_type(at, type(value) if isinstance(value, kind) else default, origin)
+        if isinstance(value, kind):
+            if parts.has_plain_constructor(type(value)):
+                self.fill(at, parts.settings_of(value), origin)
+            self.entries[at] = Change(at, value, origin)
+            return
+        with self.reporting(at, origin):
+            given = parts.as_mapping(kind, value)
+            if parts.has_types(kind) and (key := type_key(given)):
+                self._retype(at, given[key], origin_of(key, origin), given)
+            elif default is None:
+                raise InputError(f"needs a 'type'. {suggest(at[-1], parts.built_in(kind))}")
+            self.fill(at, given, origin)
+
+    def _put_type(self, at: Keys, cls: type | None, origin: Origin) -> None:
+        self.entries[*at, "type"] = Change((*at, "type"), cls, origin)
+
+    def _retype(self, at: Keys, value: Any, origin: Origin, given: Iterable[Any] = ()) -> None:
+        if several := isinstance(value, list | tuple) and (value or not given):
+            self.listed.append(Change((*at, "type"), list(value), origin))
+            if not given:
+                return
+        found, kind = [], self._kind(at)[0]
+        for one in value if several else [value]:
+            with self.reporting((*at, "type"), origin):
+                key = kind, one if isinstance(one, str) else id(one), origin.home
+                if key not in self._classes:  # The value is kept, so that its id stays its own.
+                    self._classes[key] = parts.find_type(kind, one, origin.home), one
+                found.append(self._classes[key][0])
+        # Of several types, the one that has most of the given settings holds them for the others.
+        names, old = set(map(plain, given)), self.settings(at)
+        best = max(found, key=lambda cls: len(names & set(parts.settings(cls))), default=None)
+        self._put_type(at, best, origin)
+        for name in old.keys() - self.settings(at):
+            self.drop((*at, name))
+
+    def _group(self, at: Keys, value: Any, origin: Origin) -> None:
+        """Replaces all the parts of a group. In a list, a part's label is its type's name."""
+        for label in self.labels(at[0]):
+            self.drop((*at, label))
+        for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
+            key = type_key(item) if isinstance(item, Mapping) else None
+            has_labels = isinstance(item, Mapping) and (not key or isinstance(item[key], Mapping))
+            for label, settings in item.items() if has_labels else [(name_of(item), item)]:
+                place = origin_of(label, origin)
+                if self.is_section((*at, str(label))):
+                    message = f"lists {label} twice. Give each a label, as in 'a: {{type: lms}}'."
+                    self.problems.add(at[0], place, message)
+                self._labelled_part(at, str(label), settings, place)
+        if at == ("estimators",) and not self.labels(at[0]):
+            raise InputError("must map labels to settings, such as 'lms: {type: lms}'.")
+
+    def _labelled_part(self, at: Keys, label: str, value: Any, origin: Origin) -> None:
+        if not label.strip() or len(label) > 200 or any(ord(c) < 32 for c in label):
+            self.problems.add(at[0], origin, "a label is one line of 1 to 200 characters.")
+        self._part((*at, label), value, origin)
 
 
-def section_at(tree: Section, keys: Keys) -> Section | None:
-    """The part that the keys lead to, or the estimators, if they lead to either."""
-    for key in keys:
-        child = tree.get(key)
-        if not isinstance(child, Section) or (child.kind is object and key != "estimators"):
-            return None
-        tree = child
-    return tree
-
-
-def has_type(mapping: Mapping[Any, Any]) -> bool:
-    return "type" in map(plain, mapping)
-
-
-def _is_one_part(mapping: Mapping[Any, Any]) -> bool:
-    """Whether the mapping is an estimator's settings, and not labels with theirs."""
-    return any(plain(k) == "type" and not isinstance(v, Mapping) for k, v in mapping.items())
+def _other_place(name: str) -> str:
+    if name in parts.settings(Experiment):
+        return "It belongs at the top level."
+    places = [place for place, kind in PLACES.items() if parts.owners(name, kind)]
+    return f"It may belong under '{places[0]}'." if places else ""
 
 
 def name_of(part: Any) -> str:
     """The short name of a part's type, however the part is given."""
     if isinstance(part, Mapping):
-        part = next((value for key, value in part.items() if plain(key) == "type"), "")
-    part = part.weight if isinstance(part, AdaptiveFilter) else part
+        part = part.get(type_key(part), "")
     part = type(part) if isinstance(part, Part) else part
-    if inspect.isclass(part) and catalog.is_built_in(part):
-        return catalog.type_name(part)
+    if inspect.isclass(part) and parts.is_built_in(part):
+        return parts.type_name(part)
     part = getattr(part, "func", part)  # A functools.partial.
     return getattr(part, "__name__", str(part).rpartition(":")[2])
-
-
-def _fields(part: Any) -> dict[str, Any]:
-    cls: type = type(part)
-    values = {name: getattr(part, name) for name in catalog.own_settings(cls)}
-    if isinstance(part, AdaptiveFilter):
-        return {k: v for k, v in values.items() if k != "weight"} | _fields(part.weight)
-    return {"type": type(part), **values}

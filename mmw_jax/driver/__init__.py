@@ -1,5 +1,3 @@
 """A whole run, as the command line and Python both start it."""
 
-from mmw_jax.driver.running import Interrupted, run
-
-__all__ = ["Interrupted", "run"]
+from mmw_jax.driver.running import Interrupted, Run, check, run

@@ -1,21 +1,33 @@
 """From a config to results, with progress, a clean stop on a signal, and the output files."""
 
 import contextlib
+import datetime
+import hashlib
+import importlib.metadata
+import json
+import platform
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from tqdm.auto import tqdm
 
 from mmw_jax import config
+from mmw_jax.config.axes import WORD
 from mmw_jax.config.overrides import Overrides
-from mmw_jax.driver import outputs, report
-from mmw_jax.engine import devices, plan
-from mmw_jax.engine.execute import execute
+from mmw_jax.driver import outputs, preview
+from mmw_jax.engine import checks, devices
 from mmw_jax.engine.plan import Plan, Task
 from mmw_jax.engine.store import Store
+from mmw_jax.results import dataset, schema
+from mmw_jax.settings import Faults, SettingError
+from mmw_jax.tracing import Structure
+
+MAX_RESULT_VALUES = 10**8
 
 
 class Interrupted(KeyboardInterrupt):
@@ -52,50 +64,125 @@ def run(
         InputError: For a bad config or an absent back end, before anything is computed.
         Interrupted: On Ctrl-C or SIGTERM, once the partial results are written.
     """
-    devices.claim_cores()
-    folder = None if out is None else Path(out).expanduser()
-    return carry_out(
-        prepare(config.load(experiment, set), folder, backend, fresh), folder, figures, quiet
-    )
+    study = config.load(experiment, set)
+    return Run(study, devices.select(backend), out, fresh).execute(figures, quiet)
 
 
-def prepare(study: config.Study, out: Path | None, backend: str | None, fresh: bool) -> Plan:
-    return plan.make(study, devices.select(backend), Store(out) if out else None, fresh)
+def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> list[str]:
+    """The rows' metric columns, or a `ConfigError` for what only the back end or a trace reveals."""
+    seen, columns = set(), list[str]()
+    for row in rows:
+        cell, faults = row.cell, Faults()
+        with faults.under():
+            precision = cell.precision_on(on)
+            if (structure := (Structure.of(cell.model), *cell.metrics)) not in seen:
+                seen.add(structure)
+                checks.check(cell, precision)
+                own = cell.metric_columns()
+                columns = own + [name for name in columns if name not in own]
+                _check_names(columns, [axis.name for axis in study.axes])
+        for key, message in faults:
+            head, _, rest = key.partition(".")
+            at = ("estimators", row.label) if head == "estimator" else (head,)
+            row.tree.report(at, [(rest, message)])
+    study.tree.problems.check()
+    return columns
 
 
-def carry_out(
-    work: Plan, out: Path | None, figures: bool = True, quiet: bool = False
-) -> xr.Dataset:
-    leader = work.devices.leader
-    if out and leader:
-        outputs.check_writable(out)
-    if leader and not quiet:
-        print(report.header(work), flush=True)
-    with _stop_requests() as stop:
-        with _bar(work, quiet or not leader) as bar:
+def _check_names(columns: list[str], axes: list[str]) -> None:
+    taken = {*schema.RESERVED_NAMES.difference(schema.RATES), *axes}
+    for name in (name for column in columns for name in schema.metric_variables(column)):
+        if name in taken or not WORD.fullmatch(name):
+            fault = "is taken" if name in taken else "is not one word"
+            raise SettingError(
+                "metrics", f"the name '{name}' {fault}. Choose another for the metric."
+            )
+        taken.add(name)
 
-            def progress(task: Task, trials: float) -> None:
-                bar.set_description_str(task.rows[0].label, refresh=False)
-                bar.update(min(trials * report.weight(task), bar.total - bar.n))
-                if work.devices.agree_on(int(stop.is_set())):
-                    raise KeyboardInterrupt
 
-            results = execute(work, progress)
-        if out and leader:
-            archive = outputs.publish(results, out, figures and not results.attrs["partial"])
-            if archive and not quiet:
+class Run:
+    """A study on some devices. Making one checks it, and finds what the store holds."""
+
+    def __init__(
+        self, study: config.Study, on: devices.Devices, out: Any = None, fresh: bool = False
+    ) -> None:
+        self.study, self.devices = study, on
+        self.out = None if out is None else Path(out).expanduser()
+        if (count := preview.result_values(study, on)) > MAX_RESULT_VALUES:
+            message = (
+                f"rows × (trials, curve points and kept entries) is {count:,}; the limit is "
+                f"{MAX_RESULT_VALUES:,}. Split the sweep among several runs."
+            )
+            study.tree.report((), [("trials", message)])
+        self.metrics = check(study, study.rows, on)
+        tasks = (
+            Task(r.cell, r.trials(on.backend), r.cell.precision_on(on), [r]) for r in study.rows
+        )
+        self.plan = Plan(tasks, on, self.out and Store(self.out), fresh)
+
+    def execute(self, figures: bool = True, quiet: bool = False) -> xr.Dataset:
+        """Computes what is missing, and writes the files. Raises `Interrupted` if it is stopped."""
+        out, quiet = self.devices.leader and self.out, quiet or not self.devices.leader
+        if out:
+            outputs.check_writable(out)
+        if not quiet:
+            print(preview.header(self.plan), flush=True)
+        began = time.perf_counter()
+        total = sum((task.trials - task.reused) * task.cost for task in self.plan.tasks)
+        layout = "{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining} {desc}"
+        look: dict[str, Any] = {"bar_format": layout, "smoothing": 0.05, "mininterval": 0.5}
+        with _stop_requests() as stop:
+            with tqdm(total=total, disable=quiet or not total, **look) as bar:
+
+                def progress(task: Task, trials: float) -> None:
+                    bar.set_description_str(task.rows[0].label, refresh=False)
+                    bar.update(min(trials * task.cost, total - bar.n))
+                    if self.devices.agree_on(int(stop.is_set())):
+                        raise KeyboardInterrupt
+
+                values, partial = self.plan.execute(progress)
+            results = self._dataset(values).assign_attrs(
+                partial=int(partial), compute_seconds=time.perf_counter() - began
+            )
+            if (
+                out
+                and (archive := outputs.publish(results, out, figures and not partial))
+                and not quiet
+            ):
                 print(f"The results that were in {out} are now in {archive}.")
-    if results.attrs["partial"] or stop.is_set():
-        raise Interrupted(results)
-    return results
+        if partial or stop.is_set():
+            raise Interrupted(results)
+        return results
+
+    def _dataset(self, values: dict[Task, dict[str, Any]]) -> xr.Dataset:
+        study, by_row = self.study, {row: values[task] for task in values for row in task.rows}
+        records = [
+            dataset.Record(r.index, r.name, r.label, r.own_values, r.cell.recorded, by_row[r])
+            for r in study.rows
+        ]
+        cells = [(task.fingerprint or time.time_ns(), task.trials) for task in values]
+        identity = study.resolved + repr(sorted(map(str, cells)))
+        provenance = {
+            "name": study.name,
+            "config": study.resolved,
+            "notes": "\n".join(preview.notes(self.plan)),
+            "backend": self.devices.backend,
+            "devices": str(self.devices),
+            "versions": json.dumps(versions()),
+            "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "experiment_id": hashlib.sha256(identity.encode()).hexdigest()[:32],
+        }
+        shared = {axis.name: axis.labels for axis in study.shared_axes}
+        names = [axis.name for axis in study.axes]
+        return dataset.assemble(shared, names, records, self.metrics, provenance)
 
 
-def _bar(work: Plan, hidden: bool) -> tqdm:
-    total = sum((task.trials - task.reused) * report.weight(task) for task in work.tasks)
-    layout = "{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining} {desc}"
-    return tqdm(
-        total=total, disable=hidden or not total, bar_format=layout, smoothing=0.05, mininterval=0.5
-    )
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("mmw-jax", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[package] = importlib.metadata.version(package)
+    return found
 
 
 @contextlib.contextmanager

@@ -1,1 +1,1 @@
-"""The only layer that vmaps, compiles and shards."""
+"""Plans the work, maps it over trials and devices, and stores the outcomes."""

@@ -5,9 +5,9 @@ import functools
 import importlib
 import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, get_args
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
 
 import jax
 import numpy as np
@@ -15,8 +15,9 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
-from mmw_jax.experiment import Backend
 from mmw_jax.settings import InputError
+
+Backend = Literal["cpu", "gpu", "tpu"]
 
 TRIAL_AXIS = "trial"
 _CPU_MEMORY = 2**30
@@ -29,6 +30,8 @@ class Devices:
 
     backend: Backend
     mesh: Mesh
+    programs: dict[Any, Any] = field(default_factory=dict, compare=False)
+    """What was compiled of users' code, which may change, and so is kept for one run only."""
 
     @classmethod
     def of(cls, backend: Backend, devices: list[Any]) -> "Devices":
@@ -54,7 +57,7 @@ class Devices:
         return statistics.get("bytes_limit", 2 * _CPU_MEMORY) // 2
 
     def local(self) -> "Devices":
-        return Devices.of(self.backend, self.mesh.local_devices)
+        return self if self.hosts == 1 else Devices.of(self.backend, self.mesh.local_devices)
 
     def put(self, array: np.ndarray, by_trial: bool = False) -> jax.Array:
         """The array on every device, or shared out along its first axis."""
@@ -161,21 +164,3 @@ def join(coordinator: str | None = None, hosts: int | None = None, host: int | N
         jax.distributed.initialize(coordinator, hosts, host, **(explicit if coordinator else {}))  # type: ignore[arg-type]
     except (ValueError, RuntimeError) as error:
         raise InputError(f"The hosts could not be joined: {error}") from error
-
-
-@contextlib.contextmanager
-def numerics(precision: str) -> Iterator[None]:
-    """Pins every JAX setting on which the numbers depend, for users' code too, then restores it."""
-    pinned = {
-        "jax_enable_x64": precision == "float64",
-        "jax_default_matmul_precision": "highest",
-        "jax_threefry_partitionable": True,
-    }
-    before = {name: jax.config.values[name] for name in pinned}
-    try:
-        for name, value in pinned.items():
-            jax.config.update(name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            jax.config.update(name, value)

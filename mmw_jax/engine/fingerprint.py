@@ -1,108 +1,98 @@
-"""The hash under which a cell's trials are stored: all that they depend on, and nothing else."""
+"""The hash under which a cell's trials are stored: all that they depend on, and nothing else.
+
+Built-in parts are identified by their source, and users' JAX code by the program that it traces
+to, with every number and array in it. A NumPy function shows neither what it calls nor what it
+reads, so it is identified by its file and by those that its `depends_on` lists.
+"""
 
 import ast
-import dataclasses
 import functools
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import equinox as eqx
-import jax
-import numpy as np
 
-from mmw_jax.config import catalog, plugins
-from mmw_jax.engine import trial, user_code
-from mmw_jax.engine.devices import numerics
-from mmw_jax.engine.program import Structure, trace
-from mmw_jax.estimators.numpy_function import NumpyEstimator
-from mmw_jax.experiment import Cell
-from mmw_jax.results import outcomes
+from mmw_jax import plugins, tracing
+from mmw_jax.engine import simulation
+from mmw_jax.engine.simulation import Cell, Model
+from mmw_jax.parts import is_built_in
+from mmw_jax.tracing import Structure
 
 
-def _nodes(value: Any) -> Iterator[Any]:
-    """Every module, container and leaf, static ones too."""
-    yield value
-    if isinstance(value, eqx.Module):
-        children = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    elif isinstance(value, dict):
-        children = list(value.items())
-    else:
-        children = list(value) if isinstance(value, list | tuple) else []
-    for child in children:
-        yield from _nodes(child)
-
-
-def has_user_code(cell: Cell) -> bool:
-    nodes = _nodes((cell.scenario, cell.estimator))
-    return any(
-        not catalog.is_built_in(type(node)) if isinstance(node, eqx.Module) else callable(node)
-        for node in nodes
-    )
+class Unidentified(Exception):
+    """Nothing would show a change to the cell's code or data. The message says why."""
 
 
 class Fingerprints:
     """Hashes the cells of one run."""
 
     def __init__(self) -> None:
-        self._arrays: dict[int, tuple[Any, str]] = {}
-        self._traces: dict[Any, str] = {}
+        self._digests: dict[Any, tuple[Any, str]] = {}
+        self._programs: dict[Any, tuple[str, int]] = {}
 
-    def of(self, cell: Cell, precision: str) -> str | None:
-        """None if the cell holds code whose source is not known, such as a notebook's."""
-        model = trial.Model.of(cell)
-        words = [precision, str(cell.blocks), _code(trial.__name__), _code(outcomes.__name__)]
-        parts = [self._describe(node) for node in _nodes(model)]
-        if None in parts:
-            return None
-        if has_user_code(cell):
-            words.append(self._trace(Structure.of(model), precision))
-        if isinstance(cell.estimator, NumpyEstimator):
-            # No trace shows what such a function reads from files, but its answer does.
-            with numerics(precision):
-                words.append(_digest(user_code.first_estimate(model)))
-        return hashlib.sha256("\0".join([*words, *map(str, parts)]).encode()).hexdigest()[:32]
+    def of(self, cell: Cell, precision: str) -> str:
+        """The hash, or `Unidentified`."""
+        model = cell.model
+        words = [precision, str(cell.blocks), _code(simulation.__name__)]
+        words += map(self._describe, tracing.nodes(model))
+        if tracing.has_user_code(model):
+            program, callbacks = self._program(model, precision)
+            if callbacks > cell.estimator.runs_on_host():
+                raise Unidentified("it calls back into Python, where no change can be seen")
+            words += [program, _host_code(cell.estimator) if callbacks else ""]
+        return hashlib.sha256("\0".join(words).encode()).hexdigest()[:32]
 
-    def _describe(self, node: Any) -> str | None:
+    def _describe(self, node: Any) -> str:
         if isinstance(node, eqx.Module):
-            cls = type(node)
-            code = _code(cls.__module__) if catalog.is_built_in(cls) else plugins.source_digest(cls)
-            return code and f"{cls.__qualname__} {code}"
+            ours = next(filter(is_built_in, type(node).__mro__), None)
+            return f"{ours.__qualname__} {_code(ours.__module__)}" if ours else ""
         if isinstance(node, list | tuple | dict):
             return f"{type(node).__name__} {len(node)}"
-        if eqx.is_array(node):
-            if id(node) not in self._arrays:
-                self._arrays[id(node)] = node, _digest(node)
-            return self._arrays[id(node)][1]
-        if isinstance(node, Path):
-            return hashlib.sha256(node.read_bytes()).hexdigest() if node.is_file() else None
-        return repr(node) if isinstance(node, bool | int | float | complex | str | None) else None
+        if eqx.is_array(node) or isinstance(node, Path):
+            key = node if isinstance(node, Path) else id(node)
+            if key not in self._digests:  # The node is kept, so that its id stays its own.
+                self._digests[key] = node, _content(node)
+            return self._digests[key][1]
+        return repr(node) if _is_plain(node) else ""
 
-    def _trace(self, structure: Structure, precision: str) -> str:
-        """A hash of the arrays and numbers that a user's code holds, wherever it read them."""
-        if (structure, precision) not in self._traces:
-            traced = trace(structure, precision)
-            self._traces[structure, precision] = " ".join(map(_digest, _constants(traced)))
-        return self._traces[structure, precision]
-
-
-def _constants(traced: Any) -> Iterator[Any]:
-    yield from getattr(traced, "consts", ())
-    for equation in traced.eqns:
-        yield from (variable.val for variable in equation.invars if hasattr(variable, "val"))
-        for inner in jax.tree.leaves(equation.params):
-            if hasattr(inner, "eqns"):
-                yield from _constants(inner)
+    def _program(self, model: Model, precision: str) -> tuple[str, int]:
+        """A hash of the traced program, and the number of its calls to the host."""
+        if (key := (Structure.of(model), precision)) not in self._programs:
+            with tracing.numerics(precision):
+                traced = tracing.trace(simulation.whole, model)
+            steps = [step.primitive.name for jaxpr in tracing.jaxprs(traced) for step in jaxpr.eqns]
+            callbacks = sum("callback" in name and "debug" not in name for name in steps)
+            self._programs[key] = tracing.program_digest(traced), callbacks
+        return self._programs[key]
 
 
-def _digest(array: Any) -> str:
-    if jax.dtypes.issubdtype(getattr(array, "dtype", float), jax.dtypes.prng_key):
-        array = jax.random.key_data(array)
-    array = np.ascontiguousarray(array)
-    return f"{array.dtype}{array.shape}{hashlib.sha256(array.data).hexdigest()}"
+def _is_plain(node: Any) -> bool:
+    return isinstance(node, bool | int | float | complex | str | None)
+
+
+def _content(node: Any) -> str:
+    if not isinstance(node, Path):
+        return tracing.array_digest(node)
+    if not node.is_file():
+        return str(node)
+    with node.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _host_code(estimator: Any) -> str:
+    if not (digest := plugins.source_of(type(estimator)).digest):
+        raise Unidentified("a NumPy function must be named as ./file.py:name, with depends_on")
+    if estimator.depends_on is None:
+        raise Unidentified("list the files that the NumPy function reads in depends_on, or give []")
+    for node in list(tracing.nodes(estimator))[1:]:
+        if not (
+            _is_plain(node) or eqx.is_array(node) or isinstance(node, Path | list | tuple | dict)
+        ):
+            raise Unidentified(f"a setting is a {type(node).__name__}, which cannot be compared")
+    return digest
 
 
 @functools.cache

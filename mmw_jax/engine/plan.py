@@ -1,147 +1,171 @@
-"""What a study takes: its distinct cells, their precision, and the batches in which they run."""
+"""What a run takes: its distinct cells in batches, of which it computes what the store lacks."""
 
 import math
+import time
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mmw_jax.config import Row, Study
-from mmw_jax.config.build import Builder
-from mmw_jax.config.problems import Origin, Problems
-from mmw_jax.engine import user_code
 from mmw_jax.engine.devices import Devices
-from mmw_jax.engine.fingerprint import Fingerprints, has_user_code
-from mmw_jax.engine.precision import float64_reason
-from mmw_jax.engine.program import Structure, trace
-from mmw_jax.engine.simulate import CHUNK_COEFFICIENTS, coefficients
+from mmw_jax.engine.fingerprint import Fingerprints, Unidentified
+from mmw_jax.engine.predictions import Predictor
+from mmw_jax.engine.program import CHUNK_COEFFICIENTS, coefficients
+from mmw_jax.engine.simulation import Cell, Simulation
 from mmw_jax.engine.store import Store, decode, encode
-from mmw_jax.engine.trial import Model
-from mmw_jax.experiment import Cell
-from mmw_jax.results.outcomes import Outcomes, recorded_iterations
-from mmw_jax.settings import InputError
+from mmw_jax.results import statistics
+from mmw_jax.results.outcomes import Outcomes
+from mmw_jax.tracing import Structure
 
-MAX_TRIAL_VALUES = 10**8
 MAX_POINTS_PER_BATCH = 16
+SAVE_SECONDS = 1.0
+"""Chunks that finish within this time of the last save share a file with the next."""
 
 
 @dataclass(eq=False)
 class Task:
-    """A distinct cell, the rows that show it, and the trials that it still needs."""
+    """A cell and its number of trials. `rows` is the caller's: what shows this task's results."""
 
     cell: Cell
     trials: int
     precision: str
-    fingerprint: str | None
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Any] = field(default_factory=list)
+    fingerprint: str = ""
+    never_reused: str = ""
+    """Why it has no fingerprint, if it has none."""
     reused: int = 0
-    gaps: bytes = b""
-    """The packed bits of the trials that the store lacks."""
 
     @property
-    def missing(self) -> np.ndarray:
-        if not self.reused:
-            return np.arange(self.trials)
-        return np.flatnonzero(np.unpackbits(np.frombuffer(self.gaps, np.uint8)))
+    def cost(self) -> float:
+        """A trial's rough cost."""
+        cell = self.cell
+        return coefficients(cell.scenario) * cell.estimator.relative_cost(cell.iterations)
 
 
-@dataclass(frozen=True)
+Progress = Callable[[Task, float], None]
+"""Told a task of the running batch and the trials just done. It may raise `KeyboardInterrupt`."""
+
+
 class Plan:
-    study: Study
-    devices: Devices
-    store: Store | None
-    fresh: bool
-    batches: list[list[Task]]
-    """Tasks that need the same trials of the same program."""
+    """Equal tasks are joined, and those that need the same trials of one program form a batch."""
 
-    @property
-    def tasks(self) -> list[Task]:
-        return [task for batch in self.batches for task in batch]
+    def __init__(
+        self,
+        tasks: Iterable[Task],
+        devices: Devices,
+        store: Store | None = None,
+        fresh: bool = False,
+    ) -> None:
+        self.devices, self.store, self.fresh = devices, store, fresh
+        fingerprints, distinct = Fingerprints(), dict[Any, Task]()
+        for task in tasks:
+            try:
+                task.fingerprint = fingerprints.of(task.cell, task.precision)
+            except Unidentified as reason:
+                task.never_reused = str(reason)
+            key = (
+                task.fingerprint or task,
+                task.trials,
+                task.cell.keep_estimates,
+                *task.cell.metrics,
+            )
+            if (first := distinct.setdefault(key, task)) is not task:
+                first.rows += task.rows
+        groups = defaultdict(list)
+        for task in distinct.values():
+            cell, stored = task.cell, self._stored(task)
+            task.reused = sum(map(len, stored))
+            held = b"".join(np.packbits(np.bincount(part.trial)).tobytes() for part in stored)
+            counts = cell.blocks, cell.keep_estimates, task.trials, held
+            groups[Structure.of(cell.model), task.precision, *cell.metrics, counts].append(task)
+        self.batches: list[list[Task]] = []
+        for group in groups.values():
+            room = 4 * CHUNK_COEFFICIENTS[devices.backend] // coefficients(group[0].cell.scenario)
+            count = math.ceil(len(group) / min(max(1, room), MAX_POINTS_PER_BATCH))
+            size = math.ceil(len(group) / count)
+            self.batches += [group[i : i + size] for i in range(0, len(group), size)]
+        self.tasks = [task for batch in self.batches for task in batch]
 
-    def stored(self, task: Task) -> Outcomes | None:
-        """The task's trials that need no computing."""
-        if self.store is None or self.fresh or task.fingerprint is None:
-            return None
+    def simulation(self, batch: list[Task]) -> Simulation:
+        return Simulation([task.cell for task in batch], self.devices, batch[0].precision)
+
+    def execute(self, progress: Progress) -> tuple[dict[Task, dict[str, Any]], bool]:
+        """Each task's variables, and whether an interrupt left them with only what was done."""
+        predictor, values, stopped = Predictor(self.devices), {}, False
+        for batch in self.batches:
+            # The store is read again, as files may have come or gone since the plan was made.
+            parts = {task: self._stored(task) for task in batch}
+            values |= {task: {"reused_trials": sum(map(len, parts[task]))} for task in batch}
+            try:
+                if not stopped:
+                    self._compute(parts, progress)
+                    for task in batch:
+                        progress(task, 0)
+                        values[task] |= predictor.columns(task.cell, task.trials)
+            except KeyboardInterrupt:
+                stopped = True
+            metrics = batch[0].cell.metric_columns()
+            for task in batch:
+                values[task] |= _variables(task, parts[task], metrics)
+        return values, stopped
+
+    def _stored(self, task: Task) -> list[Outcomes]:
+        """The task's trials that need no computing, in one part or none."""
+        if (store := self.store) is None or self.fresh or not task.fingerprint:
+            return []
 
         def read() -> bytes:
-            outcomes = self.store and self.store.read(str(task.fingerprint), task.trials)
+            outcomes = store.read(task.fingerprint, task.trials, task.cell.keep_estimates)
             return encode(outcomes) if outcomes else b""
 
-        data = self.devices.agree(read)
-        return decode(data) if data else None
+        return [decode(data)] if (data := self.devices.agree(read)) else []
+
+    def _compute(self, parts: dict[Task, list[Outcomes]], progress: Progress) -> None:
+        """Adds the missing trials to each task's parts, and stores them as it goes."""
+        first, *_ = batch = list(parts)
+        trials = np.arange(first.trials)
+        held = [np.isin(trials, own[0].trial if own else []) for own in parts.values()]
+        if not len(missing := trials[~np.all(held, axis=0)]):
+            return
+        unsaved: list[list[Outcomes]] = []
+        saved_at = -math.inf
+
+        def tick(trial_iterations: float) -> None:
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                save()
+            progress(first, len(batch) * trial_iterations / first.cell.blocks)
+
+        def save() -> None:
+            nonlocal saved_at
+            chunks, unsaved[:] = unsaved[:], []
+            for task, new in zip(batch, zip(*chunks, strict=True), strict=False):
+                parts[task].append(Outcomes.union(new))
+                if self.store and task.fingerprint and self.devices.leader:
+                    self.store.write(task.fingerprint, parts[task][-1])
+                saved_at = time.monotonic()
+
+        try:
+            for chunk in self.simulation(batch).run(missing, tick=tick):
+                unsaved.append(chunk)
+                tick(0)
+        finally:
+            save()
 
 
-def make(study: Study, devices: Devices, store: Store | None = None, fresh: bool = False) -> Plan:
-    """The plan, or a `ConfigError` for what only the back end or a trace of the code reveals."""
-    problems = Problems(study.source)
-    _check_size(study, devices, problems)
-    problems.check()
-    precisions = [_precision(row, devices, problems) for row in study.rows]
-    _check_traces(study, precisions, problems)
-    problems.check()
-
-    fingerprints = Fingerprints()
-    tasks: dict[Any, Task] = {}
-    for row, precision in zip(study.rows, precisions, strict=True):
-        task = Task(
-            row.cell, row.trials(devices.backend), precision, fingerprints.of(row.cell, precision)
-        )
-        tasks.setdefault((task.fingerprint or row, task.trials), task).rows.append(row)
-
-    plan = Plan(study, devices, store, fresh, [])
-    groups: dict[Any, list[Task]] = defaultdict(list)
-    for task in tasks.values():
-        if stored := plan.stored(task):
-            task.reused = len(stored)
-            task.gaps = np.packbits(~np.isin(np.arange(task.trials), stored.trial)).tobytes()
-        structure = Structure.of(Model.of(task.cell))
-        groups[structure, task.cell.blocks, task.precision, task.trials, task.gaps].append(task)
-    for group in groups.values():
-        room = 4 * CHUNK_COEFFICIENTS[devices.backend] // coefficients(group[0].cell)
-        count = math.ceil(len(group) / min(max(1, room), MAX_POINTS_PER_BATCH))
-        size = math.ceil(len(group) / count)
-        plan.batches.extend(group[i : i + size] for i in range(0, len(group), size))
-    return plan
-
-
-def result_values(study: Study, devices: Devices) -> int:
-    """The trials and recorded iterations that the Dataset spans, over all its rows."""
-    lengths = {row.cell.iterations for row in study.rows}
-    recorded = len(np.unique(np.concatenate([recorded_iterations(n) for n in lengths])))
-    return len(study.rows) * (max(row.trials(devices.backend) for row in study.rows) + 2 * recorded)
-
-
-def _check_size(study: Study, devices: Devices, problems: Problems) -> None:
-    if (values := result_values(study, devices)) > MAX_TRIAL_VALUES:
-        problems.add(
-            "trials",
-            Origin(),
-            f"rows × (trials and curve points) is {values:,}; the limit is {MAX_TRIAL_VALUES:,}. "
-            "Split the sweep among several runs.",
-        )
-
-
-def _precision(row: Row, devices: Devices, problems: Problems) -> str:
-    reason = float64_reason(row.cell)
-    if reason and devices.backend == "tpu":
-        message = f"needs float64, which a TPU lacks: {reason}. Use --backend cpu or gpu."
-        problems.add(f"estimators.{row.label}", row.section.origin, message)
-    return "float64" if reason else "float32"
-
-
-def _check_traces(study: Study, precisions: list[str], problems: Problems) -> None:
-    """Lets batch estimators and users' code refuse their input before anything is computed."""
-    seen = set()
-    for row, precision in zip(study.rows, precisions, strict=True):
-        model = Model.of(row.cell)
-        if (structure := Structure.of(model)) in seen:
-            continue
-        seen.add(structure)
-        if has_user_code(row.cell):
-            user_code.check(row, precision, problems)
-        elif not model.adaptive:
-            try:
-                trace(structure, precision)
-            except InputError as error:
-                Builder(problems).report(row.section, ("estimators", row.label), error)
+def _variables(task: Task, parts: list[Outcomes], metrics: list[str]) -> dict[str, Any]:
+    cell, scenario = task.cell, task.cell.scenario
+    blocks, period = scenario.distinct_blocks(cell.blocks), scenario.channel.distinct_channels()
+    outcomes = Outcomes.union(parts) if parts else None
+    return {
+        "trials": len(outcomes or ()),
+        "planned_trials": task.trials,
+        "partial": len(outcomes or ()) < task.trials,
+        "measurements": blocks * math.prod(scenario.block_shape),
+        "pilot_slots": blocks * scenario.training.pilot_slots(scenario.link),
+        "oracle": cell.estimator.uses_oracle,
+        "snr_reference": scenario.snr_reference,
+        "precision": task.precision,
+        "channel_period": period or np.nan,
+    } | (statistics.summarize(outcomes, cell.recorded, period, metrics) if outcomes else {})

@@ -1,21 +1,24 @@
-"""Functions of one trial, vmapped over trials and sweep points, sharded and compiled."""
+"""Functions of one trial, vmapped over trials and sweep points, chunked, sharded and compiled."""
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from mmw_jax.engine import trial
-from mmw_jax.engine.devices import TRIAL_AXIS, Devices, numerics
-from mmw_jax.engine.trial import Model
+from mmw_jax.engine.devices import TRIAL_AXIS, Devices, one_blas_thread
+from mmw_jax.scenario import Scenario
+from mmw_jax.tracing import Structure, has_user_code, numerics, traced_leaves
 
-# Each CPU device has a core to itself, so a kernel split among threads only contends. And JAX
-# 0.7 and 0.10 drop optimization barriers ahead of fusion, unless their expander is left out.
+# Coefficients in flight on a device. A CPU core wants them in its cache; an accelerator wants
+# enough to hide its launches, and few enough that a lost chunk costs seconds.
+CHUNK_COEFFICIENTS = {"cpu": 2**14, "gpu": 2**22, "tpu": 2**22}
+MAX_TRIALS_PER_DEVICE = 4096
+
+# Each CPU device has a core to itself, so a kernel split among threads only contends.
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
@@ -26,120 +29,124 @@ def compiler_options(devices: Devices) -> dict[str, Any] | None:
     return _CPU_OPTIONS if devices.backend == "cpu" else None
 
 
-def is_traced(leaf: Any) -> bool:
-    return isinstance(leaf, float | complex) or eqx.is_array(leaf)
+def coefficients(scenario: Scenario) -> int:
+    """The size of the largest array that every trial holds."""
+    return max(math.prod(scenario.link.beamspace_shape), math.prod(scenario.block_shape))
 
 
-@dataclass(frozen=True)
-class Structure:
-    """What is static in a model. Models of one structure share a compiled program."""
-
-    tree: Any
-    leaves: tuple[Any, ...]
-    """Each static leaf, and the shape of each traced one."""
-
-    @classmethod
-    def of(cls, model: Any) -> "Structure":
-        leaves, tree = jax.tree.flatten(model)
-        return cls(tree, tuple(map(_outline, leaves)))
-
-    def fill(self, traced: Sequence[Any]) -> Any:
-        rest = iter(traced)
-        leaves = [next(rest) if isinstance(s, jax.ShapeDtypeStruct) else s for s in self.leaves]
-        return jax.tree.unflatten(self.tree, leaves)
-
-    @property
-    def traced(self) -> list[jax.ShapeDtypeStruct]:
-        return [leaf for leaf in self.leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
-
-
-def _outline(leaf: Any) -> Any:
-    return jax.ShapeDtypeStruct(np.shape(leaf), np.result_type(leaf)) if is_traced(leaf) else leaf
-
-
-def trace(structure: Structure, precision: str) -> Any:
-    """The jaxpr of one whole trial. Nothing is computed."""
-    with numerics(precision):
-        dtypes = [jax.dtypes.canonicalize_dtype(leaf.dtype) for leaf in structure.traced]
-        leaves = map(jax.ShapeDtypeStruct, [leaf.shape for leaf in structure.traced], dtypes)
-        function = jax.make_jaxpr(lambda leaves, index: trial.whole(structure.fill(leaves), index))
-        return function(list(leaves), np.int32(0))
-
-
-def stack(models: Sequence[Model]) -> tuple[list[np.ndarray], tuple[bool, ...]]:
-    """The traced leaves of models of one structure, and which of them differ among the models.
-
-    Only those get an axis of points. All that depends on none of them, such as the noise draws
-    in a sweep over SNR, is then computed once for all points.
-    """
-    columns = zip(*(filter(is_traced, jax.tree.leaves(model)) for model in models), strict=True)
-    leaves, varying = [], []
-    for first, *rest in columns:
-        varying.append(not all(leaf is first or np.array_equal(leaf, first) for leaf in rest))
-        leaves.append(np.stack([first, *rest]) if varying[-1] else np.asarray(first))
-    return leaves, tuple(varying)
-
-
-@dataclass(frozen=True)
 class Program:
-    """The compiled steps for one structure. Each takes the stacked leaves and the trial indices.
+    """Models of one structure, side by side on the devices. A model is any pytree of parts.
 
-    Outputs have the axes trials × points.
+    Only the numbers that differ among them get an axis of points. All that depends on none of
+    those, such as the noise draws in a sweep over SNR, is then computed once for all points.
+    `size` is the entries in the largest array of one model's trial.
     """
 
-    structure: Structure
-    varying: tuple[bool, ...]
-    points: int
-    devices: Devices
+    def __init__(
+        self, models: Sequence[Any], size: int, devices: Devices, precision: str = "float32"
+    ) -> None:
+        self.devices, self.precision, self.load = devices, precision, size * len(models)
+        columns = list(zip(*map(traced_leaves, models), strict=True))
+        varying = [any(x is not c[0] and not np.array_equal(x, c[0]) for x in c) for c in columns]
+        self.host_leaves = [
+            np.asarray(c if v else c[0]) for c, v in zip(columns, varying, strict=True)
+        ]
+        self._key = Structure.of(models[0]), tuple(varying), len(models)
+        self._has_user_code = has_user_code(models[0])
 
     @functools.cached_property
-    def start(self) -> Any:
-        return self.compile(trial.start)
+    def leaves(self) -> list[jax.Array]:
+        with numerics(self.precision):
+            return [self.devices.put(leaf) for leaf in self.host_leaves]
 
-    @functools.cached_property
-    def advance(self) -> Any:
-        return self.compile(trial.advance, carried=1, shared=2, donate=True)
+    def jitted(self, function: Callable[..., Any], carried: int = 0, shared: int = 0) -> Any:
+        """`function(model, trial, *carried, *shared)`, to be called with `leaves` for the model.
 
-    @functools.cached_property
-    def finish(self) -> Any:
-        return self.compile(trial.finish, carried=1)
-
-    @functools.cached_property
-    def solve(self) -> Any:
-        return self.compile(trial.solve)
-
-    @functools.cached_property
-    def drawn(self) -> Any:
-        return self.compile(trial.drawn)
-
-    def compile(
-        self, function: Callable[..., Any], carried: int = 0, shared: int = 0, donate: bool = False
-    ) -> Any:
-        """Jits `function(model, trial, *carried, *shared)`.
-
-        Carried arguments have the axes trials × points, and shared ones are the same for all.
+        Outputs and carried arguments have the axes trials × points. Shared ones serve all.
         """
+        key = function, carried, shared, *self._key
+        if not self._has_user_code:
+            return _jit_once(self.devices, *key)
+        if key not in self.devices.programs:
+            self.devices.programs[key] = _jit(self.devices, *key)
+        return self.devices.programs[key]
 
-        def one(leaves: list[Any], *arguments: Any) -> Any:
-            return function(self.structure.fill(leaves), *arguments)
+    def indices(self, trials: np.ndarray, chunk: int) -> jax.Array:
+        """The trials' numbers, padded to a chunk and shared out among the devices."""
+        padded = np.pad(trials, (0, chunk - len(trials)), "edge").astype(np.int32)
+        return self.devices.put(padded, by_trial=True)
 
-        rest = (0,) * carried + (None,) * shared
-        by_point = [0 if varies else None for varies in self.varying]
-        points = jax.vmap(one, (by_point, None, *rest), axis_size=self.points)
-        trials = jax.vmap(points, (None, 0, *rest))
-        split, whole = PartitionSpec(TRIAL_AXIS), PartitionSpec()
-        sharded = jax.shard_map(
-            trials,
-            mesh=self.devices.mesh,
-            in_specs=(whole, split, *(split,) * carried, *(whole,) * shared),
-            out_specs=split,
-            check_vma=False,
+    def memory(self, chunk: int) -> int:
+        """The bytes that a chunk of this size takes on each device, where that is known."""
+        return 0
+
+    def chunk_size(self, trials: int) -> int:
+        """Trials per chunk: as many as suit the devices and fit their memory, in equal chunks."""
+        count = self.devices.count
+        most = min(
+            max(1, CHUNK_COEFFICIENTS[self.devices.backend] // self.load), MAX_TRIALS_PER_DEVICE
         )
-        options = compiler_options(self.devices)
-        return jax.jit(sharded, donate_argnums=(2,) if donate else (), compiler_options=options)
+        while True:
+            each = math.ceil(trials / (math.ceil(trials / (most * count)) * count))
+            share = self.memory(each * count) / self.devices.memory
+            most = self.devices.agree_on(each if share <= 1 else max(1, int(each / share)))
+            if most == each:
+                return each * count
+
+    def chunks(
+        self, work: Callable[[np.ndarray, jax.Array], Any], trials: np.ndarray, chunk: int | None
+    ) -> Iterator[Any]:
+        """`work(trials, indices)` for each chunk. Out of memory, it halves the chunk and goes on."""
+        count = self.devices.count
+        each = math.ceil((chunk or self.chunk_size(len(trials))) / count)
+        while len(part := trials[: each * count]):
+            try:
+                with numerics(self.precision), one_blas_thread():
+                    done = work(part, self.indices(part, each * count))
+            except jax.errors.JaxRuntimeError as error:
+                full = "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
+                if not full or each == 1 or self.devices.hosts > 1:
+                    raise
+                each //= 2
+                continue
+            trials = trials[len(part) :]
+            yield done
+
+    def map(self, function: Callable[[Any, Any], Any], trials: np.ndarray) -> Any:
+        """`function(model, trial)` for the first model and each trial, stacked on the host."""
+
+        def work(part: np.ndarray, indices: jax.Array) -> Any:
+            found = self.devices.fetch(self.jitted(function)(self.leaves, indices))
+            return jax.tree.map(lambda rows: rows[: len(part), 0], found)
+
+        return jax.tree.map(lambda *rows: np.concatenate(rows), *self.chunks(work, trials, None))
 
 
-@functools.lru_cache(maxsize=64)
-def shared(program: Program) -> Program:
-    """The first of all equal programs, with whatever it has compiled."""
-    return program
+def _jit(
+    devices: Devices,
+    function: Callable[..., Any],
+    carried: int,
+    shared: int,
+    structure: Structure,
+    varying: tuple[bool, ...],
+    points: int,
+) -> Any:
+    def one(leaves: list[Any], *arguments: Any) -> Any:
+        return function(structure.fill(leaves), *arguments)
+
+    rest = (0,) * carried + (None,) * shared
+    by_point = jax.vmap(one, ([0 if v else None for v in varying], None, *rest), axis_size=points)
+    split, whole = PartitionSpec(TRIAL_AXIS), PartitionSpec()
+    sharded = jax.shard_map(
+        jax.vmap(by_point, (None, 0, *rest)),
+        mesh=devices.mesh,
+        in_specs=(whole, split, *(split,) * carried, *(whole,) * shared),
+        out_specs=split,
+        check_vma=False,
+    )
+    # A function with shared arguments is a loop's body, and returns its state anew.
+    donated = range(2, 2 + carried) if shared else ()
+    return jax.jit(sharded, donate_argnums=donated, compiler_options=compiler_options(devices))
+
+
+_jit_once = functools.lru_cache(maxsize=256)(_jit)

@@ -45,12 +45,12 @@ class Store:
             path.unlink(missing_ok=True)
             raise
 
-    def read(self, cell: str, below: int) -> Outcomes | None:
-        """The cell's stored trials below an index. Where two files hold a trial, the newer wins."""
+    def read(self, cell: str, trials: int, keep_estimates: int) -> Outcomes | None:
+        """What a run can use of the cell's trials. Where two files hold a trial, the newer wins."""
         parts = []
         for path in sorted((self.folder / cell).glob("*.npz"), reverse=True):
             with contextlib.suppress(OSError):
                 data = path.read_bytes()
                 if path.stem.endswith(_checksum(data)):
-                    parts.append(decode(data))
-        return (Outcomes.union(parts, below) or None) if parts else None
+                    parts.append(decode(data).usable(trials, keep_estimates))
+        return (Outcomes.union(parts) or None) if parts else None

@@ -1,22 +1,86 @@
 """The two kinds of estimator. Both see only what a receiver knows, and return a complex H."""
 
 import abc
-from typing import Any, ClassVar
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 from jaxtyping import PRNGKeyArray
 
-from mmw_jax.arrays import Link, Part
+from mmw_jax.arrays import Link
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
-from mmw_jax.settings import Count
+from mmw_jax.parts import Part, for_theory, make, replaced, settings_of
+from mmw_jax.scenario import Scenario
+from mmw_jax.settings import Count, SettingError
+
+if TYPE_CHECKING:
+    from mmw_jax.estimators.filter import WeightedUpdate
+    from mmw_jax.estimators.robust_nomp import PathFit
+
+DEFAULT_STEP_SIZE = 7e-3
+
+# The limits of float32 are in docs/long-runs.md, with the measurements behind them.
+SMALLEST_UPDATE = 2.0**-25
+SMALLEST_ERROR = 1e-11
 
 
 class Estimator(Part):
-    """A channel estimator."""
+    """A channel estimator. Its methods here tell the rest of the package what it is."""
 
     uses_oracle: ClassVar[bool] = False
     """Set by a batch estimator that reads `Pilots.oracle`. The results mark it."""
+
+    @classmethod
+    def _from_function(cls, function: Callable[..., Any]) -> type:
+        from mmw_jax.estimators.numpy_function import numpy_estimator  # It builds on this module.
+
+        return numpy_estimator(function)
+
+    def _with_step_size(self, step_size: float) -> "Estimator":
+        unset = settings_of(self).get("step_size", 0) is None
+        return replaced(self, step_size=step_size) if unset else self
+
+    @abc.abstractmethod
+    def is_adaptive(self) -> bool:
+        """Whether it takes one block at a time, and so has a learning curve."""
+
+    def named_part(self) -> Part:
+        """The part whose type and settings a config gives: this one, or a filter's weight."""
+        return self
+
+    def block_count(self, iterations: int) -> int:
+        """The pilot blocks that it sees in a trial of so many iterations."""
+        return iterations
+
+    def relative_cost(self, iterations: int) -> float:
+        """A trial's rough cost per coefficient, in iterations of LMS. It paces the progress bar."""
+        return iterations
+
+    def runs_on_host(self) -> bool:
+        """Whether it is host code, which JAX can neither look into nor differentiate."""
+        return False
+
+    @for_theory
+    def weighted_update(self) -> "WeightedUpdate | None":
+        """Its update, if that is ĥ ← ĥ + μ·Θ⊙e from ĥ = 0."""
+        return None
+
+    def fit_paths(self, pilots: Pilots) -> "PathFit | None":
+        """The paths and the noise behind its estimate, if it finds such."""
+        return None
+
+    def float64_reason(self, scenario: Scenario, iterations: int) -> str | None:
+        """Why the rounding of float32 would show in its error, if it would."""
+        blocks = scenario.distinct_blocks(self.block_count(iterations))
+        if scenario.background_variance / blocks / self._pooled(scenario) < SMALLEST_ERROR:
+            return "the error could fall to the rounding of float32"
+        return None
+
+    def _pooled(self, scenario: Scenario) -> int:
+        """The measurements of one block that could all go into the estimate of one entry."""
+        return math.prod(scenario.block_shape)
 
 
 class AdaptiveEstimator(Estimator):
@@ -34,9 +98,25 @@ class AdaptiveEstimator(Estimator):
     def estimate(self, state: Any, link: Link) -> Matrix:
         """Ĥ."""
 
-    def beamspace(self, state: Any) -> Beamspace | None:
-        """X̂, if Ĥ = Λ_rx·X̂·Λ_txᴴ. With a unitary Λ the engine then scores it directly."""
+    def beamspace_estimate(self, state: Any) -> Beamspace | None:
+        """X̂, if Ĥ = Λ_rx·X̂·Λ_txᴴ. With a unitary Λ its error is then taken directly."""
         return None
+
+    def is_adaptive(self) -> bool:
+        return True
+
+    def float64_reason(self, scenario: Scenario, iterations: int) -> str | None:
+        variance, step = scenario.background_variance, self._last_step(scenario, iterations)
+        if step is None:
+            return super().float64_reason(scenario, iterations)
+        peak = math.sqrt(math.prod(scenario.link.shape))
+        if step * math.sqrt(variance) < SMALLEST_UPDATE * peak or step * variance < SMALLEST_ERROR:
+            return "float32 would round away the filter's updates at this SNR and step size"
+        return super().float64_reason(scenario, 1) if scenario.observations == "fixed" else None
+
+    def _last_step(self, scenario: Scenario, iterations: int) -> float | None:
+        step = settings_of(self).get("step_size")
+        return step if isinstance(step, float) else None
 
 
 class BatchEstimator(Estimator):
@@ -49,6 +129,34 @@ class BatchEstimator(Estimator):
     def estimate(self, pilots: Pilots, key: PRNGKeyArray) -> Matrix:
         """Ĥ.
 
-        The engine traces this once before it computes anything, so raise `SettingError` here
-        for pilots that are beyond the estimator's limits.
+        A run traces this once before it computes anything, so raise `SettingError` here for
+        pilots that are beyond the estimator's limits.
         """
+
+    def is_adaptive(self) -> bool:
+        return False
+
+    def block_count(self, iterations: int) -> int:
+        if (self.blocks or 0) > iterations:
+            message = f"must be at most the {iterations} iterations, not {self.blocks}."
+            raise SettingError("blocks", message)
+        return self.blocks or iterations
+
+    def relative_cost(self, iterations: int) -> float:
+        return self.block_count(iterations) + 2000
+
+
+def as_estimator(
+    value: Any, scenario: Scenario | None = None, step_size: float = DEFAULT_STEP_SIZE
+) -> Any:
+    """An estimator that is ready to run, from whatever a config takes for one.
+
+    That is an estimator or a weight (object or class), a NumPy function of (Y, W, F), a type's
+    name, or a mapping of a `type` and settings. It takes `step_size` if it leaves its own unset,
+    and is prepared for `scenario` if one is given.
+
+    >>> as_estimator({"type": "mcc", "kernel_gamma": 0.01}).step_size
+    0.007
+    """
+    estimator = make(Estimator, value)._with_step_size(step_size)  # type: ignore[type-abstract]
+    return estimator.prepare(scenario.link, scenario.seed) if scenario else estimator

@@ -1,21 +1,129 @@
-"""The one adaptive filter behind LMS and the whole correntropy family."""
+"""The one adaptive filter behind LMS and the whole correntropy family, and its weights' base."""
 
-from typing import Annotated, Any, Literal, NamedTuple, final
+import abc
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from annotated_types import Ge, Le, Lt
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
 
 from mmw_jax.arrays import Link
-from mmw_jax.estimators.base import AdaptiveEstimator
+from mmw_jax.draws import Shape
+from mmw_jax.estimators.base import DEFAULT_STEP_SIZE, AdaptiveEstimator, Estimator
 from mmw_jax.estimators.schedules import Constant, Schedule
-from mmw_jax.estimators.weights import Fit, Weight
-from mmw_jax.estimators.weights.sign import inverse_magnitude
-from mmw_jax.fastmath import scaled
+from mmw_jax.fastmath import inverse_magnitude, scaled
 from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
-from mmw_jax.settings import NonNegative, Positive
+from mmw_jax.parts import for_theory, replaced, settings
+from mmw_jax.scenario import Scenario
+from mmw_jax.settings import InputError, NonNegative, Positive
+
+
+class Fit(NamedTuple):
+    """How the filter's prediction l compares with the observation b, entry by entry."""
+
+    predicted: Complex[Array, "rows columns"]
+    error: Complex[Array, "rows columns"]
+
+    @property
+    def observed(self) -> Complex[Array, "rows columns"]:
+        return self.predicted + self.error
+
+
+def _shared(default: Any) -> Any:
+    return eqx.field(default=default, kw_only=True, metadata={"shared": True})
+
+
+class Weight(Estimator):
+    """The real factor Θ by which the filter scales each entry of the error.
+
+    A weight stands for the filter that uses it, and so takes that filter's settings too.
+    """
+
+    default_domain: ClassVar[str] = "beamspace"
+
+    step_size: Positive | None = _shared(None)
+    """μ. Default: the experiment's `step_size`."""
+    schedule: Schedule = _shared(Constant())
+    """How μ changes from block to block."""
+    momentum: Annotated[float, Ge(0), Lt(1)] | None = _shared(None)
+    """The share of the previous update that is added to each new one. Default: none."""
+    zero_attraction: NonNegative | None = _shared(None)
+    """ρ of an ℓ₁ penalty: each step also moves a coefficient by μρ towards zero. Default: none."""
+    warm_start: Annotated[int, Ge(0), Le(10**9)] = _shared(0)
+    """The number of first iterations that run as LMS."""
+    error_domain: Literal["beamspace", "measurement"] | None = _shared(None)
+    """Where Θ weights the error. Default: `measurement` for `auto_mcc`, else `beamspace`."""
+
+    def init(self, key: PRNGKeyArray, shape: Shape) -> Any:
+        """The state before the first block."""
+        return None
+
+    @abc.abstractmethod
+    def step(self, state: Any, fit: Fit, key: PRNGKeyArray) -> tuple[Float[Array, "..."], Any]:
+        """Θ for one block, and the next state."""
+
+    @for_theory
+    def moments(self, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The mean and variance of Θ given |e|, on the host, if they depend on nothing else.
+
+        The theory gives no number without them.
+        """
+        return None
+
+    @for_theory
+    def is_unweighted(self) -> bool:
+        """Whether Θ = 1, for which the theory is exact."""
+        return False
+
+    def stall_exponent(self, setting: str) -> float | None:
+        """α, if the setting is the γ of a factor exp(−γ|e|^α), which stalls on large errors."""
+        return None
+
+    def smooth_in(self, setting: str) -> "tuple[Weight, str] | None":
+        """A weight to tune in its place if its own derivative is noise, and what differs."""
+        return None
+
+    def is_adaptive(self) -> bool:
+        return True
+
+    def float64_reason(self, scenario: Scenario, iterations: int) -> str | None:
+        return None
+
+    def _with_step_size(self, step_size: float) -> "AdaptiveFilter":
+        return AdaptiveFilter(self, step_size)
+
+
+class ErrorWeight(Weight):
+    """A weight that is a function of the error alone."""
+
+    @abc.abstractmethod
+    def weigh(self, error: Complex[Array, "*shape"]) -> Float[Array, "*shape"]:
+        """Θ."""
+
+    def step(self, state: None, fit: Fit, key: PRNGKeyArray) -> tuple[Float[Array, "..."], None]:
+        return self.weigh(fit.error), None
+
+
+def _filter_settings(weight: Weight) -> dict[str, Any]:
+    """Those that the weight carries. A field of its own by the same name remains its own."""
+    return {
+        k: getattr(weight, k) for k, setting in settings(type(weight)).items() if setting.shared
+    }
+
+
+class WeightedUpdate(NamedTuple):
+    """ĥ ← ĥ + μ·Θ⊙e, as the theory and the tuner need to know it."""
+
+    weight: Weight
+    step_size: float
+    warm_start: int
+    domain: str
+    is_plain: bool
+    """Whether nothing else enters the update, and μ is constant, as in Eq. 20."""
 
 
 class FilterState(NamedTuple):
@@ -25,7 +133,6 @@ class FilterState(NamedTuple):
     blocks: Int[Array, ""]
 
 
-@final
 class AdaptiveFilter(AdaptiveEstimator):
     """ĥ ← ĥ + μ·Θ⊙e from ĥ = 0, with b = Qᴴy, l = QᴴQ·ĥ and e = b − l (Eq. 14 and 18).
 
@@ -34,22 +141,24 @@ class AdaptiveFilter(AdaptiveEstimator):
     """
 
     weight: Weight
-    step_size: Positive | None = None
-    """μ. Default: the experiment's `step_size`."""
-    schedule: Schedule = eqx.field(default_factory=Constant)
-    """How μ changes from block to block."""
-    momentum: Annotated[float, Ge(0), Lt(1)] | None = None
-    """The share of the previous update that is added to each new one. Default: none."""
-    zero_attraction: NonNegative | None = None
-    """ρ of an ℓ₁ penalty: each step also moves a coefficient by μρ towards zero. Default: none."""
-    warm_start: Annotated[int, Ge(0), Le(10**9)] = 0
-    """The number of first iterations that run as LMS."""
-    error_domain: Literal["beamspace", "measurement"] | None = None
-    """Where Θ weights the error. Default: `measurement` for `auto_mcc`, else `beamspace`."""
+    step_size: Positive
+
+    def __init__(self, weight: Weight, step_size: float = DEFAULT_STEP_SIZE) -> None:
+        own = _filter_settings(weight).get("step_size")
+        self.weight = weight if own is None else replaced(weight, step_size=None)
+        self.step_size = step_size if own is None else own
+
+    def _setting(self, name: str) -> Any:
+        return _filter_settings(self.weight).get(name, settings(Weight)[name].default)
 
     @property
     def domain(self) -> str:
-        return self.error_domain or self.weight.error_domain
+        return self._setting("error_domain") or self.weight.default_domain
+
+    def prepare(self, link: Link, seed: int) -> Self:
+        weight: Any = self.weight.prepare(link, seed)  # It may be a new one, with none of these.
+        kept = {name: self._setting(name) for name in _filter_settings(weight)}
+        return replaced(self, weight=replaced(weight, **kept))
 
     def init(self, sensing: Sensing, key: PRNGKeyArray) -> FilterState:
         coefficients = jnp.zeros(sensing.link.beamspace_shape, complex)
@@ -63,14 +172,14 @@ class AdaptiveFilter(AdaptiveEstimator):
         fit = Fit(predicted, block.measurements - predicted)
         if self.domain == "beamspace":
             fit = Fit(sensing.adjoint(fit.predicted), sensing.adjoint(fit.error))
-        theta, weight = self.weight.step(state.weight, fit, key)
-        if self.warm_start:
-            theta = jnp.where(state.blocks < self.warm_start, 1, theta)
+        theta, weight = _checked(self.weight.step(state.weight, fit, key), fit.error.shape)
+        if warm_start := self._setting("warm_start"):
+            theta = jnp.where(state.blocks < warm_start, 1, theta)
         direction = scaled(theta, fit.error)
         if self.domain == "measurement":
             direction = sensing.adjoint(direction)
-        if self.zero_attraction is not None:
-            pull = self.zero_attraction * inverse_magnitude(state.coefficients)
+        if (attraction := self._setting("zero_attraction")) is not None:
+            pull = attraction * inverse_magnitude(state.coefficients)
             direction = direction - scaled(pull, state.coefficients)
         update, optimizer = self._optimizer().update(direction, state.optimizer)
         return FilterState(state.coefficients + update, weight, optimizer, state.blocks + 1)
@@ -78,11 +187,52 @@ class AdaptiveFilter(AdaptiveEstimator):
     def estimate(self, state: FilterState, link: Link) -> Matrix:
         return link.synthesize(state.coefficients)
 
-    def beamspace(self, state: FilterState) -> Beamspace:
+    def beamspace_estimate(self, state: FilterState) -> Beamspace:
         return state.coefficients
 
     def _optimizer(self) -> optax.GradientTransformation:
-        if self.step_size is None:
-            raise ValueError("A filter outside an experiment needs a step_size of its own.")
-        step = optax.scale_by_schedule(self.schedule.build(self.step_size))
-        return step if self.momentum is None else optax.chain(optax.trace(self.momentum), step)
+        step = optax.scale_by_schedule(self._setting("schedule").build(self.step_size))
+        momentum = self._setting("momentum")
+        return step if momentum is None else optax.chain(optax.trace(momentum), step)
+
+    def named_part(self) -> Weight:
+        return self.weight
+
+    def relative_cost(self, iterations: int) -> float:
+        return self.weight.relative_cost(iterations)
+
+    def weighted_update(self) -> WeightedUpdate:
+        modelled = ("step_size", "schedule", "warm_start", "error_domain")
+        others = [value for k, value in _filter_settings(self.weight).items() if k not in modelled]
+        plain = self._setting("schedule").is_constant() and not any(others)
+        warm_start = self._setting("warm_start")
+        return WeightedUpdate(self.weight, self.step_size, warm_start, self.domain, plain)
+
+    def float64_reason(self, scenario: Scenario, iterations: int) -> str | None:
+        own = self.weight.float64_reason(scenario, iterations)
+        return own or super().float64_reason(scenario, iterations)
+
+    def _last_step(self, scenario: Scenario, iterations: int) -> float:
+        with jax.ensure_compile_time_eval():
+            step = float(self._setting("schedule").build(self.step_size)(iterations))
+            moments = self.weight.moments(np.sqrt([scenario.background_variance]))
+        return step * min(1.0, max(float(moments[0][0]), 1e-3)) if moments else step
+
+
+def _checked(result: Any, shape: Shape) -> tuple[Float[Array, "..."], Any]:
+    if not isinstance(result, tuple) or len(result) != 2 or not eqx.is_array_like(result[0]):
+        raise InputError("A weight must return Θ from `weigh`, or the pair (Θ, state) from `step`.")
+    if jnp.iscomplexobj(result[0]):
+        raise InputError(
+            "This is a complex weight, and Θ must be real. A conjugate is probably missing: "
+            "|e|² is jnp.abs(e) ** 2 or (e * e.conj()).real, not e ** 2."
+        )
+    found = jnp.shape(result[0])
+    if len(found) > 2 or any(
+        n not in (1, m) for n, m in zip(found[::-1], shape[::-1], strict=False)
+    ):
+        raise InputError(
+            f"Θ has the shape {found} for an error of shape {shape}. Return one weight "
+            "for each entry of the error."
+        )
+    return result

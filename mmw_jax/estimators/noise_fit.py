@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from mmw_jax.estimators.lockstep import choose
 from mmw_jax.estimators.pooling import Pooled, Precisions, Samples
-from mmw_jax.fastmath import scaled
+from mmw_jax.fastmath import choose, scaled
 
 Powers = Float[Array, "*samples"]
 Scalar = Float[Array, ""]
@@ -44,7 +43,7 @@ class NoiseFit(NamedTuple):
         return lax.fori_loop(0, steps, lambda _, fit: fit._step(powers, leverage), self)
 
     def simplest(self, powers: Powers, leverage: Scalar) -> "NoiseFit":
-        """This mixture, settled, if it earns its two more unknowns (BIC), or else a Gaussian."""
+        """This mixture, settled, if BIC prefers it despite two more unknowns, or else a Gaussian."""
         mixture, gaussian = self.refit(powers, leverage, steps=32), self.gaussian(powers, leverage)
         evidence = (mixture.log_density(powers) - gaussian.log_density(powers)).sum()
         return choose(evidence > math.log(powers.size), mixture, gaussian)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -12,9 +13,10 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from mmw_jax.estimators.base import BatchEstimator
-from mmw_jax.estimators.pilots import Pilots
+from mmw_jax.estimators.pilots import Pilots, checked_estimate
 from mmw_jax.operators import Matrix
-from mmw_jax.settings import InputError
+from mmw_jax.settings import InputError, SettingError
+from mmw_jax.values import is_tracer
 
 _GENERATOR = "rng"
 # People write `penalty=0` for a real number, and `rank=2` for a whole one.
@@ -31,36 +33,38 @@ class NumpyEstimator(BatchEstimator):
 
     function: ClassVar[Callable[..., Any]]
 
+    depends_on: Path | tuple[Path, ...] | None = eqx.field(default=None, kw_only=True)
+    """The files that the function reads, or `[]`. Without this, stored trials are not reused."""
+
+    def _check_together(self) -> None:
+        for path in jax.tree.leaves(self.depends_on):
+            if not path.is_file():
+                raise SettingError("depends_on", f"there is no file {path}.")
+
+    def runs_on_host(self) -> bool:
+        return True
+
     def estimate(self, pilots: Pilots, key: PRNGKeyArray) -> Matrix:
-        result = jax.ShapeDtypeStruct(pilots.link.shape, jnp.result_type(complex))
-        traced, static = eqx.partition(self, lambda leaf: isinstance(leaf, jax.Array))
-
-        def call(traced: "NumpyEstimator", *arrays: Any) -> np.ndarray:
-            estimate = eqx.combine(jax.tree.map(_on_host, traced), static).call(*arrays)
-            if getattr(estimate, "shape", None) != result.shape:
-                raise InputError(f"{type(self).__name__} must return H, of shape {result.shape}.")
-            return np.asarray(estimate, result.dtype)
-
-        arrays = self.arguments(pilots, key)
-        return jax.pure_callback(call, result, traced, *arrays, vmap_method="sequential")
-
-    def arguments(self, pilots: Pilots, key: PRNGKeyArray) -> tuple[jax.Array, ...]:
-        """What `call` takes."""
         block = pilots.stack()
-        beams = block.sensing.combiner, block.sensing.precoder
-        return block.measurements, *beams, jax.random.key_data(key)
+        arrays = block.measurements, block.sensing.combiner, block.sensing.precoder
+        traced, static = eqx.partition(self, eqx.is_array)
+        result = jax.ShapeDtypeStruct(pilots.link.shape, jnp.result_type(complex))
 
-    def call(self, measurements: Any, combiner: Any, precoder: Any, seed: Any) -> Any:
+        def call(traced: "NumpyEstimator", seed: Any, *arrays: Any) -> np.ndarray:
+            estimate = eqx.combine(jax.tree.map(_on_host, traced), static)._call(seed, *arrays)
+            return np.asarray(checked_estimate(estimate, pilots.sensing), result.dtype)
+
+        given = traced, jax.random.key_data(key), *arrays
+        if not any(map(is_tracer, jax.tree.leaves(given))):
+            return self._call(*given[1:])  # An exception keeps its traceback.
+        return jax.pure_callback(call, result, *given, vmap_method="sequential")
+
+    def _call(self, seed: Any, *arrays: Any) -> Any:
         """The function's result for one trial. It gets copies, which it may overwrite."""
         function = type(self).function
-        settings = {
-            name: np.random.default_rng(np.asarray(seed))
-            if name == _GENERATOR
-            else vars(self)[name]
-            for name in _further_arguments(function)
-        }
-        arrays = (np.array(array, complex) for array in (measurements, combiner, precoder))
-        return function(*arrays, **settings)
+        known = vars(self) | {_GENERATOR: np.random.default_rng(np.asarray(seed))}
+        settings = {name: known[name] for name in _further_arguments(function)}
+        return function(*(np.array(array, complex) for array in arrays), **settings)
 
 
 def _on_host(leaf: Any) -> Any:

@@ -12,10 +12,9 @@ from jaxtyping import Array, Bool, Complex, Float, Int, PRNGKeyArray
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.estimators.grid import FalseAlarm, Grid, Oversampling, dictionary_of
-from mmw_jax.estimators.lockstep import in_turn_on_cpu
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.pooling import Observed, observe_mean
-from mmw_jax.fastmath import power, product
+from mmw_jax.fastmath import in_turn_on_cpu, power, product
 from mmw_jax.operators import Matrix
 
 

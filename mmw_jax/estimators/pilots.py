@@ -9,8 +9,8 @@ from jax import lax
 from jaxtyping import Array, Complex, Float
 
 from mmw_jax.arrays import Link, Paths
-from mmw_jax.operators import Block, Sensing
-from mmw_jax.settings import SettingError
+from mmw_jax.operators import Block, Matrix, Sensing
+from mmw_jax.settings import InputError, SettingError
 
 T = TypeVar("T")
 
@@ -81,3 +81,20 @@ class Pilots:
 
         stacked = lax.scan(body, self.cursor, jnp.arange(self.count))[1]
         return stacked if self.redrawn else Block(stacked, self.sensing)
+
+
+def checked_estimate(estimate: Any, sensing: Sensing) -> Matrix:
+    """`estimate`, or an error that says why it cannot be an H behind these beams."""
+    shape, link = getattr(estimate, "shape", None), sensing.link
+    if shape == link.shape:
+        return estimate
+    advice = {
+        None: "Return that one array and nothing else.",
+        link.shape[::-1]: "Transpose it: the rows are the receive antennas.",
+        sensing.shape: "That is the shape of Y; W·Y·Fᴴ, or sensing.backproject(Y), maps it back.",
+        (link.rx.size * link.tx.size,): "If it is vec H, use reshape(tx, rx).T.",
+    }.get(shape, "Take the sizes from link.shape, or from the rows of W and F.")
+    if shape and len(shape) == 3:
+        advice = "Y has a leading axis of blocks: combine them, as in Y.mean(axis=0)."
+    found = type(estimate).__name__ if shape is None else f"the shape {shape}"
+    raise InputError(f"The estimator returns {found}, and H is {link.shape}, rx × tx. {advice}")

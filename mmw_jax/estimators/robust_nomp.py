@@ -12,17 +12,15 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from mmw_jax.arrays import Dictionary, Link, Paths
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.estimators.grid import FalseAlarm, Grid, Oversampling
-from mmw_jax.estimators.lockstep import in_turn_on_cpu
-from mmw_jax.estimators.nomp.impostors import without_impostors
-from mmw_jax.estimators.nomp.newton import PathModel
-from mmw_jax.estimators.nomp.search import Search, detection_threshold
+from mmw_jax.estimators.path_model import PathModel
+from mmw_jax.estimators.path_search import Search, detection_threshold, without_fitted_impulses
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.pooling import Observed, observe
-from mmw_jax.fastmath import power
+from mmw_jax.fastmath import in_turn_on_cpu, power
 from mmw_jax.operators import Matrix
 
 
-class NompFit(eqx.Module):
+class PathFit(eqx.Module):
     """Paths and noise, in the scale of the measurements."""
 
     paths: Paths
@@ -56,24 +54,26 @@ class RobustNomp(BatchEstimator):
     """
 
     def estimate(self, pilots: Pilots, key: PRNGKeyArray) -> Matrix:
-        return self.fit(pilots).paths.matrix(pilots.link)
+        return self.fit_paths(pilots).paths.matrix(pilots.link)
 
-    def fit(self, pilots: Pilots) -> NompFit:
+    def fit_paths(self, pilots: Pilots) -> PathFit:
         """The paths and the noise that explain the pilots."""
         threshold = detection_threshold(pilots.link, self.false_alarm)
         return in_turn_on_cpu(functools.partial(self._fit, pilots.link), observe(pilots), threshold)
 
-    def _fit(self, link: Link, observed: Observed, threshold: Float[Array, ""]) -> NompFit:
+    def _fit(self, link: Link, observed: Observed, threshold: Float[Array, ""]) -> PathFit:
         model = PathModel(link, observed)
         grid = Grid.build(Dictionary(self.oversampling), link, observed)
         capacity = max(1, min(self.max_paths, observed.distinct // model.unknowns))
-        best = without_impostors(model, Search(model, grid, threshold).run(capacity, self.restarts))
+        best = without_fitted_impulses(
+            model, Search(model, grid, threshold).run(capacity, self.restarts)
+        )
         noise = best.noise.simplest(power(best.residuals), best.leverage)
         order = lax.top_k(power(best.paths.gains), capacity)[1]
         rx, tx = (
             (end[order] + 1) % 2 - 1 for end in (best.paths.rx_cosines, best.paths.tx_cosines)
         )
-        return NompFit(
+        return PathFit(
             Paths(observed.scale * best.paths.gains[order], rx, tx),
             best.active.sum(dtype=jnp.int32),
             noise.background * observed.scale * observed.scale,

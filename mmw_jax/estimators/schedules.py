@@ -8,7 +8,7 @@ import optax
 from annotated_types import Ge, Le
 from jaxtyping import Array, Float
 
-from mmw_jax.arrays import Part
+from mmw_jax.parts import Part, for_theory
 from mmw_jax.settings import Fraction
 
 Blocks = Annotated[float, Ge(0), Le(1e9)]
@@ -22,6 +22,10 @@ class Schedule(Part):
     def build(self, step_size: Float[Array, ""] | float) -> optax.Schedule:
         """The Optax schedule that starts at `step_size`."""
 
+    @for_theory
+    def is_constant(self) -> bool:
+        return False
+
 
 @final
 class Constant(Schedule):
@@ -29,6 +33,9 @@ class Constant(Schedule):
 
     def build(self, step_size: Float[Array, ""] | float) -> optax.Schedule:
         return optax.constant_schedule(step_size)
+
+    def is_constant(self) -> bool:
+        return True
 
 
 @final

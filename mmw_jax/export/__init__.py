@@ -9,8 +9,6 @@ from mmw_jax.export import matlab, pgfplots
 from mmw_jax.results import load
 from mmw_jax.settings import InputError
 
-__all__ = ["export"]
-
 _WRITERS = {"mat": matlab.write, "pgfplots": pgfplots.write}
 
 

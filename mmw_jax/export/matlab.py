@@ -8,28 +8,31 @@ import scipy.io
 import xarray as xr
 
 from mmw_jax.export import tables
-from mmw_jax.plots import rows as table
 from mmw_jax.results import schema
+from mmw_jax.results.tables import rows as result_rows
 
 
 def write(results: xr.Dataset, out: Path) -> list[Path]:
     """Row k of `summary` has the curve `curves(k)` and row k of each matrix in `trials`."""
     path = out if out.suffix.lower() == ".mat" else out / "results.mat"
-    rows = table.table(results)
-    summary = tables.summary(rows, table.keys(results))
+    rows = result_rows(results)
+    summary = tables.summary(results)
     curves = [tables.curve(row) for _, row in rows.iterrows()]
     records = np.empty(len(curves), [(name, object) for name in curves[0]])
     records[:] = [tuple(_column(column) for _, column in curve.items()) for curve in curves]
-    trials = {
-        name.removeprefix("trial_"): results[name].transpose(*results.trials.dims, ...).values
-        for name in schema.TRIAL_VARIABLES
-    }
+
+    def by_row(name: str) -> np.ndarray:
+        values = results[name].transpose(*results.trials.dims, ...).values
+        return values.reshape(len(rows), *(values.shape[results.trials.ndim :] or [1]))
+
+    per_trial = [str(name) for name in results if name.startswith("trial_") and name not in rows]
+    fields = tables.field_names([name.removeprefix("trial_") for name in per_trial])
     variables = {
         "summary": {name: _column(column) for name, column in summary.items()},
         "curves": records,
-        "trials": {name: values.reshape(len(rows), -1) for name, values in trials.items()},
+        "trials": dict(zip(fields, map(by_row, per_trial), strict=True)),
         "info": dict(results.attrs),
-    }
+    } | {name: by_row(name) for name in schema.MATRICES if name in results}
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         scipy.io.savemat(

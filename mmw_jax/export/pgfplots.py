@@ -10,9 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from mmw_jax.export import tables
-from mmw_jax.export.text import file_names, tex
+from mmw_jax.export.tables import file_names, tex
 from mmw_jax.plots import names
 from mmw_jax.plots import rows as table
+from mmw_jax.results.tables import rows as result_rows
 
 _DOCUMENT = r"""% Written by mmw-jax export, which overwrites it. Copy the plots that you want.
 \documentclass{article}
@@ -38,14 +39,15 @@ class _Line(NamedTuple):
 
 def write(results: xr.Dataset, folder: Path) -> list[Path]:
     """Writes plots.tex, summary.dat, and a table per learning curve and per line of a sweep."""
-    rows, keys = table.table(results), table.keys(results)
-    lines = list(_lines(rows, keys))
+    rows, keys = result_rows(results), table.keys(results)
+    summary = tables.summary(results)
+    lines = list(_lines(rows, summary, keys))
     files = [f"{name}.dat" for name in file_names([line.name for line in lines])]
     plots = itertools.groupby(zip(lines, files, strict=True), lambda p: (p[0].x, p[0].title))
     document = "\n\n".join(_plot(x, title, list(pairs)) for (x, title), pairs in plots)
     contents = {
         "plots.tex": _DOCUMENT.replace("PLOTS", document or "There is no curve or sweep to plot."),
-        "summary.dat": _table(tables.summary(rows, keys)),
+        "summary.dat": _table(summary),
     } | {file: _table(line.data) for line, file in zip(lines, files, strict=True)}
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in contents.items():
@@ -53,8 +55,7 @@ def write(results: xr.Dataset, folder: Path) -> list[Path]:
     return [folder / name for name in contents]
 
 
-def _lines(rows: pd.DataFrame, keys: list[str]) -> Iterator[_Line]:
-    summary = tables.summary(rows, keys)
+def _lines(rows: pd.DataFrame, summary: pd.DataFrame, keys: list[str]) -> Iterator[_Line]:
     columns = dict(zip(keys[1:], summary.columns, strict=False))
     swept = [key for key in keys[1:] if table.is_numeric(rows, key) and rows[key].nunique() > 1]
     for x in ("iteration", *swept):

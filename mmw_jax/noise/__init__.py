@@ -6,15 +6,3 @@ from mmw_jax.noise.gaussian import BernoulliGaussian, Gaussian
 from mmw_jax.noise.markov import MarkovBursts
 from mmw_jax.noise.middleton import MiddletonClassA
 from mmw_jax.noise.recording import Recording
-
-__all__ = [
-    "AlphaStable",
-    "BernoulliGaussian",
-    "Gaussian",
-    "MarkovBursts",
-    "MiddletonClassA",
-    "Mixture",
-    "Noise",
-    "Recording",
-    "WhiteNoise",
-]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Complex, PRNGKeyArray
 
-from mmw_jax.arrays import Part
 from mmw_jax.draws import Shape
+from mmw_jax.parts import Part, for_theory
 
 
 class Mixture(NamedTuple):
@@ -37,12 +37,21 @@ class Noise(Part):
         """E|w|² over the background variance, or None if it is infinite or unknown."""
         return None
 
+    @for_theory
     def mixture(self) -> Mixture | None:
         """The law, on the host, if samples are independent draws from a Gaussian mixture.
 
-        The theory and the bounds give no number without it.
+        The robust weights' theory and the bounds give no number without it.
         """
         return None
+
+    @for_theory
+    def is_uncorrelated(self) -> bool:
+        """Whether the samples have zero mean, equal variance and no correlation with each other.
+
+        The theory of LMS needs this and `total_variance`.
+        """
+        return self.mixture() is not None
 
 
 class WhiteNoise(Noise):

@@ -1,7 +1,7 @@
 """Impulses that come in bursts."""
 
 import math
-from typing import Annotated, Self, final
+from typing import Annotated, final
 
 import jax.numpy as jnp
 from annotated_types import Ge, Le, Lt
@@ -9,10 +9,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Complex, Float, PRNGKeyArray
 
 from mmw_jax import draws
-from mmw_jax.arrays import Link
 from mmw_jax.fastmath import scaled
 from mmw_jax.noise.base import Noise
 from mmw_jax.settings import SettingError
+from mmw_jax.values import is_tracer
 
 
 @final
@@ -30,15 +30,15 @@ class MarkovBursts(Noise):
     burst_length: Annotated[float, Ge(1), Le(1e6)] = 32.0
     """The mean length of a burst, in measurements. Independent impulses have 1/(1 − p)."""
 
-    def prepare(self, link: Link, seed: int) -> Self:
+    def _check_together(self) -> None:
         shortest = 1 / (1 - self.probability)
-        if self.burst_length < shortest * (1 - 1e-9):
+        too_short = self.burst_length < shortest * (1 - 1e-9)
+        if not is_tracer(too_short) and too_short:
             raise SettingError(
                 "burst_length",
                 f"must be at least 1/(1 − probability) = {shortest:.10g}, the mean run of "
                 "independent impulses. For those, use `bernoulli_gaussian`",
             )
-        return self
 
     def init(self, key: PRNGKeyArray, shape: draws.Shape) -> Bool[Array, ""]:
         return draws.uniform(key, ()) < self.probability
@@ -52,6 +52,9 @@ class MarkovBursts(Noise):
 
     def total_variance(self) -> Float[Array, ""] | float:
         return 1 - self.probability + self.probability * self.variance_ratio
+
+    def is_uncorrelated(self) -> bool:
+        return True
 
     def _chain(self, last: Bool[Array, ""], key: PRNGKeyArray, count: int) -> Bool[Array, " count"]:
         """The next states, without a loop: each is set by the latest switch, if there is one."""

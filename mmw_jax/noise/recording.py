@@ -3,9 +3,8 @@
 import functools
 import math
 from pathlib import Path
-from typing import Any, NamedTuple, final
+from typing import Any, NamedTuple, Self, final
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,13 +15,22 @@ from mmw_jax import draws
 from mmw_jax.arrays import Link
 from mmw_jax.draws import Shape
 from mmw_jax.noise.base import Noise
-from mmw_jax.readers import VariableError, read_array
-from mmw_jax.settings import InputError, SettingError
+from mmw_jax.parts import derived, replaced
+from mmw_jax.readers import read_setting
+from mmw_jax.settings import SettingError
 
 FEWEST_SAMPLES = 1000
 """The median of this many finds the background to 0.2 dB."""
 LARGEST_AMPLITUDE = 1e15
 """Over the background's RMS, so that |w|² fits in float32."""
+
+
+class Cursor(NamedTuple):
+    """The place within one pass round the recording."""
+
+    start: Int[Array, ""]
+    played: Int[Array, ""]
+    turns: Float[Array, ""]
 
 
 @final
@@ -36,91 +44,70 @@ class Recording(Noise):
     has been round, it draws both again: laps are uncorrelated, but hold the same impulses.
     """
 
-    path: Path = eqx.field(converter=Path)
+    path: Path
     """The file, relative to the config. It holds one vector, at any scale."""
     variable: str | None = None
     """The array to read, if the file holds several."""
+    samples: Any = derived()
+    """With a background variance of 1."""
+    mean_power: Any = derived()
+    description: str | None = derived()
 
-    def prepare(self, link: Link, seed: int) -> Noise:
-        status = self.path.stat() if self.path.is_file() else None
-        version = status and (self.path.resolve(), status.st_size, status.st_mtime_ns)
-        return _load(version, self.path, self.variable)
+    def prepare(self, link: Link | None, seed: int) -> Self:
+        samples = _normalized(self.path, _vector(self.path, self.variable))
+        power = float(np.mean(np.abs(samples) ** 2))
+        description = (
+            f"{len(samples):,} noise samples from {self.path.name}, with a mean power "
+            f"{10 * np.log10(power):.1f} dB above the background (the median of |w|² over ln 2). "
+            "All trials share them, and a trial with more measurements replays them from a new "
+            "place and phase: this is not independent noise, and the intervals hold for this "
+            "recording only"
+        )
+        stored = samples.astype(np.complex64)
+        return replaced(self, samples=stored, mean_power=power, description=description)
 
-    def step(self, state: Any, key: PRNGKeyArray, shape: Shape) -> tuple[Array, Any]:
-        raise TypeError("A file is read on the host: simulate what `prepare(link, seed)` returns.")
-
-
-class Lap(NamedTuple):
-    """One pass round the recording."""
-
-    start: Int[Array, ""]
-    played: Int[Array, ""]
-    turns: Float[Array, ""]
-
-
-class _Replay(Noise):
-    """Samples with a background variance of 1."""
-
-    samples: Any
-    mean_power: float
-    description: str = eqx.field(static=True)
+    def _read(self) -> Self:
+        return self.prepare(None, 0) if self.samples is None else self
 
     def check_block(self, shape: Shape) -> None:
-        length, block = len(self.samples), math.prod(shape)
+        length, block = len(self._read().samples), math.prod(shape)
         if length < block:
             raise SettingError(
                 "path", f"the recording's {length:,} samples do not fill a block of {block:,}"
             )
 
-    def init(self, key: PRNGKeyArray, shape: Shape) -> Lap:
+    def init(self, key: PRNGKeyArray, shape: Shape) -> Cursor:
         self.check_block(shape)
-        length = len(self.samples)
+        length = len(self._read().samples)
         word, _ = draws.threefry(draws.stream(key, "start"), jnp.uint32(0))
-        return Lap((word % length).astype(jnp.int32), jnp.int32(0), draws.uniform(key, ()))
+        return Cursor((word % length).astype(jnp.int32), jnp.int32(0), draws.uniform(key, ()))
 
     def step(
-        self, state: Lap, key: PRNGKeyArray, shape: Shape
-    ) -> tuple[Complex[Array, "..."], Lap]:
+        self, state: Cursor, key: PRNGKeyArray, shape: Shape
+    ) -> tuple[Complex[Array, "..."], Cursor]:
+        self = self._read()
         length, block = len(self.samples), math.prod(shape)
         # Plain looping would give each measurement the same few samples for ever, and a false
         # floor, whenever the two lengths have a large common factor.
         spent = state.played + block > length
-        lap = jax.tree.map(functools.partial(jnp.where, spent), self.init(key, shape), state)
-        places = (lap.start + lap.played + lax.iota(jnp.int32, block)) % length
-        samples = jnp.asarray(self.samples)[places].astype(complex) * jnp.exp(
-            2j * jnp.pi * lap.turns
-        )
-        return samples.reshape(shape[::-1]).T, lap._replace(played=lap.played + block)
+        cursor = jax.tree.map(functools.partial(jnp.where, spent), self.init(key, shape), state)
+        places = (cursor.start + cursor.played + lax.iota(jnp.int32, block)) % length
+        phase = jnp.exp(2j * jnp.pi * cursor.turns)
+        samples = jnp.asarray(self.samples)[places].astype(complex) * phase
+        return samples.reshape(shape[::-1]).T, cursor._replace(played=cursor.played + block)
 
     def total_variance(self) -> Float[Array, ""] | float:
-        return self.mean_power
+        return self._read().mean_power
 
-    def describe(self) -> str:
+    def is_uncorrelated(self) -> bool:
+        return True  # As far as the theory goes, which takes it for white noise of the same power.
+
+    def describe(self) -> str | None:
         return self.description
 
 
-@functools.lru_cache(maxsize=4)
-def _load(version: object, path: Path, variable: str | None) -> _Replay:
-    """Reads a file once for all the points of a sweep. A new `version` of it is read again."""
-    samples = _normalized(path, _vector(path, variable))
-    mean_power = float(np.mean(np.abs(samples) ** 2))
-    description = (
-        f"{len(samples):,} noise samples from {path.name}, with a mean power "
-        f"{10 * np.log10(mean_power):.1f} dB above the background (the median of |w|² over ln 2). "
-        "All trials share them, and a trial with more measurements replays them from a new place "
-        "and phase: this is not independent noise, and the intervals hold for this recording only"
-    )
-    stored = samples.astype(np.complex64)
-    stored.flags.writeable = False
-    return _Replay(stored, mean_power, description)
-
-
 def _vector(path: Path, variable: str | None) -> np.ndarray:
-    try:
-        array = read_array(path, variable)
-    except InputError as error:
-        key = "variable" if isinstance(error, VariableError) else "path"
-        raise SettingError(key, str(error)) from error
+    array = read_setting(path, variable)
     if array.size not in array.shape or not np.any(array.imag):
         kind = "complex" if np.any(array.imag) else "real"
         raise SettingError(

@@ -17,7 +17,7 @@ def beamspace(
     rx, tx = (Dictionary().atoms(end) for end in (link.rx, link.tx))
     magnitude = np.abs(rx.conj().T @ channel @ tx)
     level = 20 * np.log10(np.maximum(magnitude / (magnitude.max() or 1), 10 ** (-RANGE_DB / 20)))
-    with style.house():
+    with style.context():
         figure, (panel,) = style.column([2.55])
         image = panel.imshow(
             level, "Blues", vmin=-RANGE_DB, vmax=0, origin="lower", aspect="auto",

@@ -1,6 +1,5 @@
 """One figure from results, with the user's choice of axes, lines and panels."""
 
-import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,9 +7,12 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from mmw_jax.plots import curves, names, points, style
+from mmw_jax.plots import names, style
+from mmw_jax.plots import panels as drawing
 from mmw_jax.plots import rows as table
 from mmw_jax.plots.key import Key
+from mmw_jax.plots.rows import known
+from mmw_jax.results import dataset, schema, tables
 from mmw_jax.settings import InputError
 
 Keys = str | Sequence[str] | None
@@ -49,36 +51,27 @@ def plot(
         results: What `mmw_jax.run` or `mmw_jax.load` gave, or a selection from it.
         x: `iteration`, a swept key, `estimator`, or a result such as `measurements`. Text values
             give a dot plot. Default: `iteration` if there are curves, else the first swept key.
-        y: A result, such as `mse_db`, `nmse_db`, `settling_iterations` or `spectral_efficiency`.
+        y: A result, such as `mse_db`, `nmse_db`, `settling_iterations` or a metric's.
         lines: The keys whose values get a line each. Default: the estimator, and one short axis.
         panels: The keys whose values get a panel each. Default: all other keys.
     """
-    rows, keys = table.table(results), table.keys(results)
-    y = known(y, list(names.QUANTITIES), "y")
+    rows, keys = tables.rows(results), table.keys(results)
+    quantities = list(
+        dict.fromkeys([*names.QUANTITIES, *dataset.metric_columns(results), *schema.RATES])
+    )
+    y = known(y, quantities, "y")
     if x is None:
         swept = [*table.varying(rows, keys[1:]), "estimator"]
         x = "iteration" if y == "mse_db" and rows.has_curve.any() else swept[0]
-    x = known(x, ["iteration", *keys, *names.QUANTITIES], "x")
+    x = known(x, ["iteration", *keys, *quantities], "x")
     rows, remark = _drawable(rows, x, y), ""
-    if x in names.QUANTITIES and (absent := rows[x].isna().sum()):
+    if x in quantities and (absent := rows[x].isna().sum()):
         rows, remark = rows.dropna(subset=x), f"Rows with no {x} are left out: {absent:,}."
     layout = arrange(
         rows, keys, x, y, _all_known(lines, keys, "lines"), _all_known(panels, keys, "panels")
     )
     _check_size(rows, layout)
     return draw(rows, layout, remark)
-
-
-def known(name: str, choices: list[str], role: str) -> str:
-    """The choice that is named, in full or by its last part."""
-    matches = [c for c in choices if c == name] or [c for c in choices if c.endswith(f".{name}")]
-    if len(matches) != 1:
-        near = difflib.get_close_matches(name, choices, 1)
-        hint = f" Did you mean '{near[0]}'?" if near and not matches else ""
-        raise InputError(
-            f"{role} cannot be '{name}'.{hint} Choose from: {', '.join(matches or choices)}."
-        )
-    return matches[0]
 
 
 def _all_known(given: Keys, choices: list[str], role: str) -> list[str] | None:
@@ -114,7 +107,7 @@ def arrange(
     varying = table.varying(rows, keys)
     fixed = [key for key in keys if key not in (*varying, *taken)]
     free = [key for key in varying if key not in taken]
-    if x in names.QUANTITIES:
+    if x not in ("iteration", *keys):
         along = _along(rows, keys, x, free)
         free = [key for key in free if key not in along]
     own = [key for key in free if table.is_own(key)]
@@ -177,16 +170,16 @@ def draw(rows: pd.DataFrame, layout: Layout, remark: str = "") -> Figure:
     heights = [0.3 + (0.12 if layout.lines else 0.2) * len(part) for _, part in panels]
     if not dotted:
         heights = [style.PANEL_INCHES + (0.4 if len(panels) == 1 else 0)] * len(panels)
-    with style.house():
+    with style.context():
         figure, axes = style.column(heights, sharex=not dotted)
         key = Key(rows, layout.lines, crossed=not dotted)
         for panel, (values, part) in zip(axes, panels, strict=True):
             if layout.x == ["iteration"]:
-                curves.draw(panel, part, key)
+                drawing.draw_curves(panel, part, key)
             elif dotted:
-                points.draw_dots(panel, part, layout.x, layout.y, key)
+                drawing.draw_dots(panel, part, layout.x, layout.y, key)
             else:
-                points.draw_lines(panel, part, layout.x[0], layout.y, key)
+                drawing.draw_lines(panel, part, layout.x[0], layout.y, key)
             fixed = {name: part[name].iloc[0] for name in layout.fixed}
             panel.set_title(style.literal(table.label((fixed | values, part)), 44))
             panel.set_ylabel("" if dotted else names.title(layout.y))
@@ -203,10 +196,10 @@ def note(rows: pd.DataFrame, x: str, y: str) -> str:
     least, most = rows.trials.min(), rows.trials.max()
     count = f"{most:,.0f}" if least == most else f"{least:,.0f} to {most:,.0f}"
     trials = f"{count} trial{'' if count == '1' else 's'}"
-    if y not in points.INTERVALS or most < 2:
+    if not drawing.interval_columns(rows, y) or most < 2:
         return f"{conventions[0]} {trials}."
     curved = x == "iteration"
-    flags = rows.curve_heavy_tailed if curved else [rows.heavy_tailed[~(rows.diverged > 0)]]
+    flags = rows.curve_heavy_tailed if curved else [rows.is_heavy & (y in names.QUANTITIES)]
     heavy = any((flag == 1).any() for flag in flags)
     spread = "bands. A band is too narrow" if curved else "intervals, left out"
     median = "; the median is drawn there" if y == "mse_db" else ""

@@ -77,10 +77,10 @@ class Key:
     ) -> None:
         """Rings the points of the rows that cannot be taken at face value."""
         flags = {
-            "not settled": (rows.settled == 0) & ~(rows.diverged > 0),
-            "stalled trials": rows.stuck,
+            "not settled": rows.is_unsettled,
+            "stalled trials": rows.is_stalled,
             "partial": rows.partial == 1,
-            "diverged": rows.diverged > 0,
+            "diverged": rows.is_diverged,
         }
         for name, raised in flags.items():
             self.guide(panel, name, np.asarray(x)[raised], np.asarray(y)[raised], **changes)

@@ -13,11 +13,10 @@ QUANTITIES = {
     "nmse_db": "NMSE (dB)",
     "difference_db": "MSE over the first estimator's (dB)",
     "settling_iterations": "Iterations to settle",
-    "spectral_efficiency": "Spectral efficiency (bit/s/Hz)",
     "measurements": "Measurements",
     "pilot_slots": "Pilot slots",
 }
-"""The results that an axis of a figure can show."""
+"""The results that an axis of a figure can show, beside the metrics."""
 
 _SETTINGS = {
     "iteration": ("Iteration", "n"),
@@ -32,6 +31,7 @@ _SETTINGS = {
     "features": ("Random features", "features"),
     "paths": ("Paths", "paths"),
     "beams": ("Beams", "beams"),
+    "spectral_efficiency": ("Spectral efficiency (bit/s/Hz)", "rate"),
 }
 
 

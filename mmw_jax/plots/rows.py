@@ -1,4 +1,4 @@
-"""The results as one table that includes the curves, and its division into lines and panels."""
+"""The results as the table of `results.tables.rows`, and its division into lines and panels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,32 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from mmw_jax.plots import names
-from mmw_jax.results import axes, schema, summary
+from mmw_jax.results import axes
+from mmw_jax.settings import InputError, nearest
 
 Group = tuple[dict[str, Any], pd.DataFrame]
-
-STUCK_DB = 10
-
-
-def table(results: xr.Dataset) -> pd.DataFrame:
-    """The summary in plain floats, where each curve is an array in one cell.
-
-    `stalled` counts trials far above the median, so it is 0 when all of them stall. `stuck` also
-    holds where the mean has levelled off far above its floor. Such a row has no settling time.
-    """
-    rows = summary(results)
-    rows = rows.astype(dict.fromkeys((*schema.COUNTS, *schema.FLAGS), "Float64"))
-    rows = rows.astype(dict.fromkeys((*schema.COUNTS, *schema.FLAGS), float))
-    levelled = (rows.settled == 1) & (rows.mse_db > rows.theory_db + STUCK_DB)
-    rows["stuck"] = ((rows.stalled > 0) | levelled) & ~(rows.diverged > 0)
-    rows["settling_iterations"] = rows.settling_iterations.mask(rows.stuck)
-    iterations = np.atleast_1d(results.iteration.values)
-    for name in schema.CURVE_COLUMNS:
-        curves = results[name].transpose(*results.trials.dims, ...).values
-        rows[name] = list(curves.reshape(len(rows), len(iterations)))
-    rows["iteration"] = [iterations] * len(rows)
-    rows["has_curve"] = [not np.isnan(curve).all() for curve in rows.curve_db]
-    return rows
 
 
 def keys(results: xr.Dataset) -> list[str]:
@@ -68,3 +46,42 @@ def label(group: Group) -> str:
     oracle = "estimator" in values and (rows.oracle == 1).all()
     name = names.describe(values)
     return f"{name} (oracle)" if oracle and "oracle" not in values["estimator"].lower() else name
+
+
+def known(name: str, choices: list[str], role: str) -> str:
+    """The choice that is named, in full or by its last part."""
+    matches = [c for c in choices if c == name] or [c for c in choices if c.endswith(f".{name}")]
+    if len(matches) != 1:
+        hint = "" if matches else nearest(name, choices)
+        allowed = ", ".join(matches or choices)
+        raise InputError(f"{role} cannot be '{name}'. {hint}Choose from: {allowed}.")
+    return matches[0]
+
+
+def select(results: xr.Dataset, conditions: list[str]) -> xr.Dataset:
+    """The rows that have, for each key that is named, one of its values."""
+    choices = keys(results)
+    kept: dict[str, np.ndarray] = {}
+    for condition in conditions:
+        key, equals, text = (part.strip() for part in condition.partition("="))
+        if not equals:
+            raise InputError(f"--where takes KEY=VALUE, with one of the keys {', '.join(choices)}.")
+        key = known(key, choices, "The key of --where")
+        coordinate = results["label" if key == "estimator" else key]
+        values = coordinate.values
+        if values.dtype.kind in "if":
+            match = np.isclose(values, pd.to_numeric(text, errors="coerce"), rtol=1e-9, atol=0)
+        else:
+            match = np.array([value.replace(" ", "") == text.replace(" ", "") for value in values])
+        if not match.any():
+            distinct = pd.Series(values).dropna().unique()
+            present = "; ".join(v if isinstance(v, str) else f"{v:.10g}" for v in distinct)
+            raise InputError(f"No row has {key} = {text}. There are: {present}.")
+        # An estimator that lacks the setting is not what the condition is about.
+        match |= pd.isna(values) | (values.astype(str) == "")
+        kept[key] = match | kept.get(key, False)
+    masks: dict[str, np.ndarray] = {}
+    for key, match in kept.items():
+        dimension = str(results[key].dims[0])
+        masks[dimension] = match & masks.get(dimension, True)
+    return results.isel(masks)

@@ -1,7 +1,9 @@
-"""The house style: one IEEE column, embedded fonts, and lines that differ without colour."""
+"""The look of every figure: one IEEE column, embedded fonts, and lines that differ without colour."""
 
 import contextlib
+import functools
 import io
+import logging
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,13 +12,12 @@ from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
+from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
-
-from mmw_jax.plots import fonts
 
 COLUMN_INCHES = 3.5
 PANEL_INCHES = 1.9
@@ -35,6 +36,18 @@ DASHES = (
 )
 MARKERS = ("o", "s", "^", "D", "v", "P", "<", "*", ">", "X", "p")
 
+_FONTS = (
+    "STIXGeneral",
+    "DejaVu Sans",
+    "Noto Sans CJK JP",
+    "Noto Serif CJK JP",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+    "Microsoft YaHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+    "Arial Unicode MS",
+)
 _SETTINGS = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -68,9 +81,9 @@ _SETTINGS = {
 
 
 @contextlib.contextmanager
-def house() -> Iterator[None]:
+def context() -> Iterator[None]:
     """Draw inside this block. The user's own settings return at its end."""
-    settings = _SETTINGS | {"font.family": fonts.families()}
+    settings = _SETTINGS | {"font.family": _font_families()}
     with mpl.style.context(["default", settings]), warnings.catch_warnings():
         # One for each character and each drawing. `literal` says it once.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
@@ -78,10 +91,10 @@ def house() -> Iterator[None]:
 
 
 class ColumnFigure(Figure):
-    """A Figure that keeps the house style when it is saved or shown later, without pyplot."""
+    """A Figure that keeps this style when it is saved or shown later, without pyplot."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with house():
+        with context():
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
@@ -113,7 +126,8 @@ def literal(text: str, width: int = 62) -> str:
     >>> print(literal("$x$"))
     \$x\$
     """
-    fonts.check(text)
+    if not all(_has_glyph(character) for character in text if character.isprintable()):
+        _advise()
     return textwrap.fill(text, width, max_lines=6, placeholder=" …").replace("$", r"\$")
 
 
@@ -159,3 +173,26 @@ def save(figure: Figure, stem: str | Path) -> list[Path]:
     for path in paths:
         figure.savefig(path)
     return paths
+
+
+@functools.cache
+def _font_families() -> list[str]:
+    """Each character is drawn in the first of these that has it."""
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return [name for name in _FONTS if name in installed]
+
+
+@functools.cache
+def _has_glyph(character: str) -> bool:
+    fonts = (font_manager.get_font(font_manager.findfont(name)) for name in _font_families())
+    return any(font.get_char_index(ord(character)) for font in fonts)
+
+
+@functools.cache
+def _advise() -> None:
+    """Says once, for a whole run, that some characters will be drawn as boxes."""
+    logging.getLogger(__name__).warning(
+        "The figures show boxes for characters of a label that no font here has. For Chinese, "
+        "Japanese or Korean, install Noto Sans CJK, delete Matplotlib's font cache, and redraw "
+        "with mmw-jax plot."
+    )

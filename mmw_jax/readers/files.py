@@ -4,18 +4,15 @@ import contextlib
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
-from mmw_jax.readers import matlab_files, numpy_files
-from mmw_jax.readers.variable import Variable
-from mmw_jax.settings import InputError
+from mmw_jax.readers import formats
+from mmw_jax.readers.formats import Variable
+from mmw_jax.settings import InputError, SettingError
 
 MAX_ENTRIES = 2**28
 """The most numbers in one array: 262,144 matrices of 32×32, or 4 GiB as complex128."""
-
-_FORMATS = {".npy": numpy_files, ".npz": numpy_files, ".mat": matlab_files}
 
 
 class VariableError(InputError):
@@ -29,9 +26,12 @@ def is_matlab(path: Path) -> bool:
 def contents(path: str | PathLike[str]) -> list[Variable]:
     """The variables in a file, from its headers alone."""
     path = Path(path)
-    reader = _reader(path)
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    if path.suffix.lower() not in (".npy", ".npz", ".mat"):
+        raise InputError(f"{path.name} must be a .npy, .npz or .mat file")
     with _reading(path):
-        return reader.contents(path)
+        return formats.matlab_contents(path) if is_matlab(path) else formats.numpy_contents(path)
 
 
 def read_array(path: str | PathLike[str], variable: str | None = None) -> np.ndarray:
@@ -39,9 +39,7 @@ def read_array(path: str | PathLike[str], variable: str | None = None) -> np.nda
     path = Path(path)
     chosen = _choose(path, contents(path), variable)
     if not chosen.numeric:
-        raise InputError(
-            f"{path.name} holds {chosen}, not an array of numbers. {_reader(path).EXPORT_ADVICE}"
-        )
+        raise InputError(f"{path.name} holds {chosen}, not an array of numbers. {_advice(path)}")
     if chosen.size == 0:
         raise InputError(f"{path.name} holds {chosen}, which is empty")
     if chosen.size > MAX_ENTRIES:
@@ -50,15 +48,22 @@ def read_array(path: str | PathLike[str], variable: str | None = None) -> np.nda
             f"{MAX_ENTRIES:,}. Save the part that you need, such as one subcarrier"
         )
     with _reading(path):
-        return _reader(path).load(path, chosen.name)
+        return (formats.matlab_load if is_matlab(path) else formats.numpy_load)(path, chosen.name)
 
 
-def _reader(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"{path.name} must be a .npy, .npz or .mat file")
-    return _FORMATS[path.suffix.lower()]
+def read_setting(path: Path, variable: str | None, usual: str | None = None) -> np.ndarray:
+    """`read_array` for a part's `path` and `variable`, which defaults to `usual` if that is held."""
+    try:
+        if not variable and usual in [held.name for held in contents(path)]:
+            variable = usual
+        return read_array(path, variable)
+    except InputError as error:
+        key = "variable" if isinstance(error, VariableError) else "path"
+        raise SettingError(key, str(error)) from error
+
+
+def _advice(path: Path) -> str:
+    return formats.MATLAB_ADVICE if is_matlab(path) else formats.NUMPY_ADVICE
 
 
 @contextlib.contextmanager
@@ -83,7 +88,7 @@ def _choose(path: Path, variables: list[Variable], name: str | None) -> Variable
     holds = f"{path.name} holds {', '.join(map(str, variables))}"
     likely = max(variables, key=lambda variable: (variable.numeric, variable.size))
     if not likely.numeric:
-        raise InputError(f"{holds}, and no array of numbers. {_reader(path).EXPORT_ADVICE}")
+        raise InputError(f"{holds}, and no array of numbers. {_advice(path)}")
     if not likely.name:
         raise VariableError(f"{holds}, which has no name: leave `variable` out")
     twins = [held for held in variables if (held.shape, held.kind) == (likely.shape, likely.kind)]

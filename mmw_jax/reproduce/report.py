@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from mmw_jax.reproduce import claims, evidence
-from mmw_jax.reproduce.checks import CHECKS
-from mmw_jax.reproduce.claims import Claim, Finding
+from mmw_jax.reproduce import claims
+from mmw_jax.reproduce.claims import CHECKS, Claim, Finding
 from mmw_jax.reproduce.figures import FIGURES, stem
+from mmw_jax.reproduce.rows import setting
 
 SECTIONS = {
     "The paper's claims for rff_mcc": claims.CLAIMS,
@@ -81,7 +81,7 @@ def _least_squares(rows: pd.DataFrame) -> list[str]:
     labels, cells = list(rows.estimator.unique()), []
     for (number, _), point in (shown if len(shown) else rows).groupby(["figure", "point"]):
         errors = {row.estimator: _error(row) for row in point.itertuples()}
-        where = [str(number), evidence.setting(point), f"{point.blocks.max():,}"]
+        where = [str(number), setting(point), f"{point.blocks.max():,}"]
         cells.append([*where, *(errors.get(label, "") for label in labels)])
     header = ["Figure", "Setting", "Blocks", *map(_text, labels)]
     intro = "MSE in dB. `ls` uses the same blocks as the filters, and knows nothing of the noise."
@@ -90,7 +90,7 @@ def _least_squares(rows: pd.DataFrame) -> list[str]:
 
 def _error(row: Any) -> str:
     level = claims.extent([row.mse_db]).replace("inf", "∞")
-    return level + (" (not settled)" if row.settled == 0 and not row.diverged else "")
+    return level + (" (not settled)" if row.is_unsettled else "")
 
 
 def _figure(
@@ -99,12 +99,12 @@ def _figure(
     recipe = FIGURES[number]
     options = [word for item in recipe.settings(overrides) for word in ("--set", item)]
     parts = [
-        f"### Figure {number}. {recipe.subject}: {evidence.setting(rows)}",
+        f"### Figure {number}. {recipe.subject}: {setting(rows)}",
         f"![Figure {number}]({stem(number)}.png)",
         f"    {shlex.join(['mmw-jax', 'sweep', '--config', recipe.config, *options])}",
         f"All numbers are in {stem(number)}/summary.csv ({data.attrs['compute_seconds']:,.0f} s).",
     ]
-    flagged = rows[(rows.settled == 0) | rows.stuck | (rows.diverged > 0)]
+    flagged = rows[rows.is_unsettled | rows.is_stalled | rows.is_diverged]
     cells = [
         (_text(row.variant), f"{row.step_size:g}", f"{row.snr_db:g}", _error(row), _trials(row))
         for row in flagged.itertuples()
@@ -114,7 +114,7 @@ def _figure(
 
 
 def _trials(row: Any) -> str:
-    if row.stuck and not row.stalled:
+    if row.is_stalled and not row.stalled:
         return "most or all stalled"
     counts = {"diverged": row.diverged, "stalled": row.stalled}
     return ", ".join(f"{n:.0f} of {row.trials:.0f} {state}" for state, n in counts.items() if n)

@@ -3,5 +3,3 @@
 from mmw_jax.results.dataset import axes, compare
 from mmw_jax.results.files import load
 from mmw_jax.results.tables import curves, summary
-
-__all__ = ["axes", "compare", "curves", "load", "summary"]

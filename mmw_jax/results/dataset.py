@@ -30,6 +30,7 @@ def assemble(
     shared: Mapping[str, Sequence[Any]],
     axis_order: Sequence[str],
     records: Sequence[Record],
+    metrics: Sequence[str],
     attributes: Mapping[str, Any],
 ) -> xr.Dataset:
     """A Dataset whose dimensions are the shared axes and `estimator`.
@@ -40,31 +41,31 @@ def assemble(
     place = {name: position for position, name in enumerate(entries)}
     grids = [record.iterations for record in records if record.iterations is not None]
     iterations = np.unique(np.concatenate(grids)) if grids else np.zeros(0, int)
-    trials = max(len(record.values.get("trial_mse", ())) for record in records)
     dims, shape = (*shared, "estimator"), (*map(len, shared.values()), len(entries))
+    layout: dict[str, tuple[str, ...]] = dict.fromkeys(schema.SUMMARY_COLUMNS + schema.DETAILS, ())
+    layout |= dict.fromkeys(schema.CURVE_COLUMNS, ("iteration",))
+    layout |= dict.fromkeys(schema.TRIAL_VARIABLES, ("trial",))
+    for *summary, by_trial in map(schema.metric_variables, metrics):
+        layout |= dict.fromkeys(summary, ()) | {by_trial: ("trial",)}
+    trials = max(len(record.values.get("trial_mse", ())) for record in records)
+    sizes = {"iteration": len(iterations), "trial": trials}
+    if kept := [
+        r.values[schema.MATRICES[0]].shape for r in records if schema.MATRICES[0] in r.values
+    ]:
+        layout |= dict.fromkeys(schema.MATRICES, schema.MATRIX_DIMS)
+        sizes |= dict(zip(schema.MATRIX_DIMS, np.max(kept, axis=0), strict=True))
 
-    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
-    for name in (*schema.SUMMARY_COLUMNS, *schema.DETAILS):
-        variables[name] = (
-            dims,
-            np.full(shape, "", object) if name in _TEXT else np.full(shape, np.nan),
-        )
-    for name in schema.CURVE_COLUMNS:
-        variables[name] = (*dims, "iteration"), np.full((*shape, len(iterations)), np.nan)
-    for name in schema.TRIAL_VARIABLES:
-        variables[name] = (*dims, "trial"), np.full((*shape, trials), np.nan)
+    variables = {}
+    for name, more in layout.items():
+        empty, kind = ("", object) if name in _TEXT else (np.nan, complex if more[1:] else float)
+        variables[name] = (*dims, *more), np.full((*shape, *map(sizes.get, more)), empty, kind)
     for record in records:
-        at: tuple[Any, ...] = (*record.index, place[record.name])
-        columns = (
-            None if record.iterations is None else np.searchsorted(iterations, record.iterations)
+        columns = np.searchsorted(
+            iterations, [] if record.iterations is None else record.iterations
         )
         for name, value in record.values.items():
-            if name in schema.CURVE_COLUMNS:
-                variables[name][1][(*at, columns)] = value
-            elif name in schema.TRIAL_VARIABLES:
-                variables[name][1][at][: len(value)] = value
-            else:
-                variables[name][1][at] = value
+            within = (columns,) if name in schema.CURVE_COLUMNS else map(slice, np.shape(value))
+            variables[name][1][(*record.index, place[record.name], *within)] = value
 
     coordinates: dict[str, Any] = {name: _column(labels) for name, labels in shared.items()}
     coordinates |= {"estimator": _column(list(entries)), "iteration": iterations}
@@ -75,6 +76,7 @@ def assemble(
             own = [record.own_values.get(name) for record in entries.values()]
             coordinates[name] = "estimator", _column(own)
     fixed = {"format_version": schema.FORMAT_VERSION, "axes": json.dumps(list(axis_order))}
+    fixed["metrics"] = json.dumps(list(metrics))
     results = xr.Dataset(variables, coordinates, fixed | dict(attributes))
     versus_first = compare(results, next(iter(entries))).where(
         results.estimator != results.estimator[0].item()
@@ -91,6 +93,12 @@ def _column(values: Sequence[Any]) -> np.ndarray:
 def axes(results: xr.Dataset) -> list[str]:
     """The names of the sweep's axes, in the config's order."""
     return [name for name in json.loads(results.attrs["axes"]) if name in results.coords]
+
+
+def metric_columns(results: xr.Dataset) -> list[str]:
+    """The names of the metrics' values. Results that do not list them can hold only the rates."""
+    listed = json.loads(results.attrs.get("metrics", json.dumps(schema.RATES)))
+    return [name for name in listed if name in results]
 
 
 def compare(results: xr.Dataset, reference: str) -> xr.Dataset:

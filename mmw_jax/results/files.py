@@ -5,15 +5,18 @@ from pathlib import Path
 
 import xarray as xr
 
-from mmw_jax.results.schema import FORMAT_VERSION
+from mmw_jax.results.schema import FORMAT_VERSION, MATRICES
 from mmw_jax.settings import InputError
 
 FILE_NAME = "results.nc"
+_PART = "real_or_imaginary"
 
 
 def to_bytes(results: xr.Dataset) -> bytes:
     """The file's content. It is made in memory, since HDF5 does not survive a full disk."""
     buffer = io.BytesIO()
+    for name in set(MATRICES) & set(results):  # netCDF has no complex numbers.
+        results = results.assign({name: xr.concat([results[name].real, results[name].imag], _PART)})
     packed = {
         n: {"zlib": True, "complevel": 1}
         for n, v in results.items()
@@ -43,4 +46,5 @@ def load(path: str | Path) -> xr.Dataset:
             f"{path} has format version {version}, and this mmw_jax reads up to {FORMAT_VERSION}. "
             "Upgrade mmw_jax to open it."
         )
-    return results
+    stored = [name for name in MATRICES if name in results.data_vars]
+    return results.assign({name: results[name][0] + 1j * results[name][1] for name in stored})

@@ -53,6 +53,21 @@ CURVE_COLUMNS = {
 TRIAL_VARIABLES = ("trial_mse", "trial_nmse", "trial_final_mse")
 """The variables along `trial`, in linear units."""
 
+MATRICES = ("true_channel", "estimated_channel")
+MATRIX_DIMS = ("kept_trial", "rx_antenna", "tx_antenna")
+"""H and Ĥ of the first `keep_estimates` trials, and their further dimensions."""
+
+RATES = ("spectral_efficiency", "perfect_spectral_efficiency")
+"""The metric columns that every table has, whether they were measured or not."""
+
+MARKS = ("has_curve", "is_diverged", "is_unsettled", "is_above_floor", "is_stalled", "is_heavy")
+"""What `tables.rows` adds."""
+
 RESERVED_NAMES = frozenset(
     ("estimator", "label", "iteration", "trial", "requested_trials", "name", "versus")
-).union(SUMMARY_COLUMNS, DETAILS, CURVE_COLUMNS, TRIAL_VARIABLES)
+).union(SUMMARY_COLUMNS, DETAILS, CURVE_COLUMNS, TRIAL_VARIABLES, MATRICES, MATRIX_DIMS, MARKS)
+
+
+def metric_variables(column: str) -> tuple[str, str, str, str]:
+    """A metric value's mean, the two ends of its interval, and its variable along `trial`."""
+    return column, f"{column}_low", f"{column}_high", f"trial_{column}"

@@ -1,10 +1,12 @@
 """Means, intervals and verdicts over trials, in float64. No trial is ever left out of a mean."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from mmw_jax.results import schema
 from mmw_jax.results.outcomes import Outcomes
 
 DIVERGED_RATIO = 1e6
@@ -38,12 +40,17 @@ def _totals(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
     return totals
 
 
-def _interval(centre_db: np.ndarray, influence: np.ndarray, unit: np.ndarray) -> Estimate:
-    """Student's interval on the logarithm, from each trial's relative influence on it."""
+def _half_width(influence: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """Half of Student's 95% interval for a mean, from each trial's influence on it."""
     totals = _totals(influence, unit)
     count = len(totals)
     error = np.sqrt((totals**2).sum(axis=0) * count / np.float64(count - 1)) / len(influence)
-    half = _DB_PER_NEPER * special.stdtrit(count - 1, 0.975) * error
+    return special.stdtrit(count - 1, 0.975) * error
+
+
+def _interval(centre_db: np.ndarray, influence: np.ndarray, unit: np.ndarray) -> Estimate:
+    """The interval on the logarithm, from relative influences."""
+    half = _DB_PER_NEPER * _half_width(influence, unit)
     return Estimate(centre_db, centre_db - half, centre_db + half)
 
 
@@ -104,11 +111,17 @@ def settling_iterations(iterations: np.ndarray, curve_db: np.ndarray, steady_db:
     return float(iterations[first]) if first < len(iterations) else np.nan
 
 
-def summarize(outcomes: Outcomes, iterations: np.ndarray | None, period: int | None) -> dict:
-    """A cell's measured variables. `iterations` is None for an estimator with no curve."""
+@np.errstate(all="ignore")
+def summarize(
+    outcomes: Outcomes,
+    iterations: np.ndarray | None,
+    period: int | None,
+    metrics: Sequence[str] = (),
+) -> dict:
+    """A row's measured variables. `iterations` is None for an estimator with no curve."""
     unit = units(outcomes.trial, period)
     steady = mean(outcomes.steady, unit)
-    values = {
+    values: dict[str, Any] = {
         "diverged": diverged(outcomes).sum(),
         "stalled": stalled(outcomes).sum(),
         "mse_db": steady.db,
@@ -119,10 +132,16 @@ def summarize(outcomes: Outcomes, iterations: np.ndarray | None, period: int | N
         "nmse_db": decibels(outcomes.normalized.mean()),
         "heavy_tailed": heavy_tailed(outcomes.steady, unit),
     }
-    if outcomes.rates.shape[1]:
-        values["spectral_efficiency"], values["perfect_spectral_efficiency"] = outcomes.rates.mean(
-            0
-        )
+    errors = outcomes.steady, outcomes.normalized, outcomes.final
+    for name, column in zip(schema.TRIAL_VARIABLES, errors, strict=True):
+        values[name] = _by_trial(outcomes.trial, column)
+    for name, column in zip(metrics, outcomes.metrics.T, strict=True):
+        centre, half = column.mean(), _half_width(column - column.mean(), unit)
+        found = centre, centre - half, centre + half, _by_trial(outcomes.trial, column)
+        values |= dict(zip(schema.metric_variables(name), found, strict=True))
+    if kept := len(outcomes.matrices):
+        matrices = _by_trial(outcomes.trial[:kept], outcomes.matrices)
+        values |= dict(zip(schema.MATRICES, matrices.swapaxes(0, 1), strict=True))
     if iterations is None:
         return values
     values["settled"] = settled(outcomes)
@@ -137,3 +156,10 @@ def summarize(outcomes: Outcomes, iterations: np.ndarray | None, period: int | N
                 iterations, curve.db, float(steady.db)
             )
     return values
+
+
+def _by_trial(trial: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The rows at their trials' places. A run that was stopped can have gaps."""
+    placed = np.full((trial[-1] + 1, *rows.shape[1:]), np.nan, rows.dtype)
+    placed[trial] = rows
+    return placed

@@ -1,14 +1,106 @@
 """The exact mean error of LMS with fixed beams, in uncorrelated noise of finite variance.
 
-A mode keeps ρ²ⁿ of its first squared error, with ρ = 1 − μλ, and gathers the noise of each step,
-μ²σ² times its gain, as the geometric sum 1 + ρ² + … + ρ²⁽ⁿ⁻¹⁾.
+The modes are the eigenvectors of C = QᴴQ, as directions in H, where the error is measured. A mode
+keeps ρ²ⁿ of its first squared error, with ρ = 1 − μλ, and gathers the noise of each step, μ²σ²
+times its gain, as the geometric sum 1 + ρ² + … + ρ²⁽ⁿ⁻¹⁾.
 """
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
 
-from mmw_jax.theory.binning import merge
-from mmw_jax.theory.modes import Modes
+from mmw_jax.arrays import Link
+from mmw_jax.theory.draws import Draws
+from mmw_jax.theory.quadrature import merge
+
+_ROUNDING = 1e-14
+"""An end's eigenvalue below this share of its largest is zero."""
+_RESOLVED = 1e-11
+"""Below this share, rounding may as well have made it."""
+
+
+class Modes(NamedTuple):
+    """Orthonormal directions in H that LMS learns independently of one another.
+
+    Arrays are [trials, rx, tx], with a single row where all trials share their beams.
+    """
+
+    eigenvalues: np.ndarray
+    """λ. It is exactly 0 for what the beams do not see."""
+    noise_gains: np.ndarray
+    """The variance that unit noise adds to the mode in one step of size 1."""
+    energies: np.ndarray
+    """The squared error of Ĥ = 0, for every trial."""
+    resolved: bool
+    """Whether every eigenvalue is clearly zero or clearly not."""
+
+    @property
+    def stability_limit(self) -> float:
+        """2/λ_max: LMS converges in every trial if and only if μ is below it."""
+        return float(2 / self.eigenvalues.max())
+
+
+class _End(NamedTuple):
+    values: np.ndarray
+    vectors: np.ndarray
+    noise_gains: np.ndarray
+
+
+_known: WeakKeyDictionary[Draws, dict[Link, Modes | None]] = WeakKeyDictionary()
+
+
+def find_modes(link: Link, draws: Draws) -> Modes | None:
+    """The modes, or None if they are not orthogonal in H (random beams on an angle-spaced grid).
+
+    With G = ΛΛᴴ at each end, LMS moves the error E = H − Ĥ by −μ·G·WWᴴ·E·FFᴴ·G and by noise.
+    """
+    known = _known.setdefault(draws, {})
+    if link not in known:
+        known[link] = _decompose(link, draws)
+    return known[link]
+
+
+def _decompose(link: Link, draws: Draws) -> Modes | None:
+    rx = _end(link.dictionary.atoms(link.rx), draws.combiners)
+    tx = _end(link.dictionary.atoms(link.tx), draws.precoders)
+    if rx is None or tx is None:
+        return None
+    shares = np.concatenate(
+        [end.values / end.values.max(-1, keepdims=True) for end in (rx, tx)], axis=None
+    )
+    return Modes(
+        rx.values[:, :, None] * tx.values[:, None, :],
+        rx.noise_gains[:, :, None] * tx.noise_gains[:, None, :],
+        np.abs(_adjoint(rx.vectors) @ draws.channels @ tx.vectors) ** 2,
+        resolved=not np.any((shares > 0) & (shares < _RESOLVED)),
+    )
+
+
+def _end(atoms: np.ndarray, beams: np.ndarray) -> _End | None:
+    beams = np.asarray(beams[:1] if np.all(beams == beams[0]) else beams, np.complex128)
+    frame, reach = atoms @ _adjoint(atoms), beams @ _adjoint(beams)
+    if _is_scalar(reach):
+        levels, vectors = np.linalg.eigh(frame[None])
+        values = levels * reach[:, :1, 0].real
+    elif _is_scalar(frame):
+        levels = frame[0, 0].real
+        values, vectors = np.linalg.eigh(levels * reach)
+    else:
+        return None
+    values[values < _ROUNDING * values.max(-1, keepdims=True)] = 0
+    return _End(values, vectors, values * levels)
+
+
+def _is_scalar(matrices: np.ndarray) -> bool:
+    """Whether each is a multiple of the identity, to the rounding of float32 beams."""
+    scale = matrices[..., :1, :1].real
+    return bool(np.all(np.abs(matrices - scale * np.eye(matrices.shape[-1])) <= 1e-5 * scale))
+
+
+def _adjoint(matrices: np.ndarray) -> np.ndarray:
+    return matrices.conj().swapaxes(-1, -2)
 
 
 def lms_floor(modes: Modes, step_size: float, noise_variance: float) -> float | None:

@@ -1,18 +1,17 @@
-"""Which theory applies to a cell, and what it says."""
+"""Which theory applies to an estimator, what it says, and how near a simulation comes."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mmw_jax.estimators import AdaptiveFilter, Constant, Estimator, Lms
-from mmw_jax.noise import Mixture
+from mmw_jax.estimators import Estimator, as_estimator
 from mmw_jax.scenario import Scenario
+from mmw_jax.theory.bounds import noise_mixture
 from mmw_jax.theory.draws import Draws
-from mmw_jax.theory.lms import lms_curve, lms_floor
-from mmw_jax.theory.modes import Modes, find_modes
+from mmw_jax.theory.lms import Modes, find_modes, lms_curve, lms_floor
 from mmw_jax.theory.printed import eq27_as_printed, eq30_first_form_as_printed
-from mmw_jax.theory.weighted import Moments, WeightedFilter
-from mmw_jax.training import Dft
+from mmw_jax.theory.weighted import WeightedFilter
 
 
 class Prediction(NamedTuple):
@@ -33,61 +32,26 @@ def predict(
 
     `iterations` are the block counts at which to give the curve, of `blocks` in all.
     """
-    if not (isinstance(estimator, AdaptiveFilter) and _is_plain(scenario, estimator)):
+    update, iterations = as_estimator(estimator).weighted_update(), np.asarray(iterations)
+    link, variance = scenario.link, scenario.noise_variance
+    # Eq. 20 takes constant steps on fresh blocks of one channel and one Q.
+    changing = scenario.training.redrawn or scenario.channel.moves
+    if not (update and update.is_plain) or changing or scenario.observations != "fresh":
         return Prediction()
-    step_size, iterations = cast(float, estimator.step_size), np.asarray(iterations)
-    modes, variance = find_modes(scenario.link, draws), _noise_variance(scenario)
-    if modes is None or variance is None:
+    if variance is None or not np.isfinite(variance) or not (modes := find_modes(link, draws)):
         return Prediction()
+    step_size, variance, noise = float(update.step_size), float(variance), noise_mixture(scenario)
     printed = _eq30(scenario, modes, step_size, variance)
-    if isinstance(estimator.weight, Lms):
+    if update.weight.is_unweighted() and scenario.noise.is_uncorrelated():
         curve = lms_curve(modes, step_size, variance, iterations)
         return Prediction(curve, lms_floor(modes, step_size, variance), printed)
-    model = _weighted_filter(scenario, estimator)
-    if model is None:
+    if not (noise and scenario.training.is_identity(link) and update.weight.moments(np.ones(1))):
         return Prediction(paper_eq30=printed)
-    rx, tx = (scenario.link.dictionary.atoms(end) for end in (scenario.link.rx, scenario.link.tx))
-    coefficients = rx.conj().T @ draws.channels @ tx
-    learning = model.curve(coefficients, iterations, estimator.warm_start)
+    model = WeightedFilter(update.weight.moments, step_size, noise)
+    rx, tx = (link.dictionary.atoms(end) for end in (link.rx, link.tx))
+    learning = model.curve(rx.conj().T @ draws.channels @ tx, iterations, update.warm_start)
     # A weight that takes large steps on the way may never arrive at its floor.
     return Prediction(learning, None if learning is None else model.floor(), printed)
-
-
-def _weighted_filter(scenario: Scenario, estimator: AdaptiveFilter) -> WeightedFilter | None:
-    """The filter's model, if Q = I and the laws of both the noise and the weight are known."""
-    noise = noise_mixture(scenario)
-    identity = isinstance(scenario.training, Dft) and scenario.link.dictionary.unitary
-    if noise is None or not identity or estimator.weight.moments(np.ones(1)) is None:
-        return None
-    moments = cast(Moments, estimator.weight.moments)
-    return WeightedFilter(moments, cast(float, estimator.step_size), noise)
-
-
-def noise_mixture(scenario: Scenario) -> Mixture | None:
-    """The law of the scenario's noise with absolute variances, if it is a Gaussian mixture."""
-    mixture = scenario.noise.mixture()
-    if mixture is None:
-        return None
-    return Mixture(mixture.probabilities, mixture.variances * float(scenario.background_variance))
-
-
-def _is_plain(scenario: Scenario, estimator: AdaptiveFilter) -> bool:
-    """Whether the update is Eq. 20: constant steps on fresh blocks of one channel and one Q."""
-    return (
-        scenario.observations == "fresh"
-        and not scenario.training.redrawn
-        and not scenario.channel.moves
-        and isinstance(estimator.schedule, Constant)
-        and not estimator.momentum
-        and not estimator.zero_attraction
-    )
-
-
-def _noise_variance(scenario: Scenario) -> float | None:
-    total = scenario.noise.total_variance()
-    if total is None or not np.isfinite(total):
-        return None
-    return float(total * scenario.background_variance)
 
 
 def _eq30(scenario: Scenario, modes: Modes, step_size: float, variance: float) -> float | None:
@@ -97,3 +61,23 @@ def _eq30(scenario: Scenario, modes: Modes, step_size: float, variance: float) -
     if singular or step_size >= eq27_as_printed(values.max()):
         return None
     return eq30_first_form_as_printed(step_size, values, variance) / values.size
+
+
+def curve_gap_db(
+    iterations: ArrayLike, simulated: ArrayLike, predicted: ArrayLike, shift: float = 0.03
+) -> float:
+    """The largest distance in dB from a simulated point to the prediction, both in linear units.
+
+    A point at iteration n may match the prediction anywhere within `shift`·n of it: on a steep
+    knee, a small delay would otherwise count as a large error.
+
+    >>> n = np.arange(100)
+    >>> round(curve_gap_db(n, 2 * np.ones(100), np.ones(100)), 2)
+    3.01
+    >>> curve_gap_db(n[:90], 0.9 ** (0.98 * n[:90]), 0.9 ** n[:90])
+    0.0
+    """
+    count = np.asarray(iterations, float)
+    simulated_db, predicted_db = 10 * np.log10(simulated), 10 * np.log10(predicted)
+    window = np.interp(count[:, None] * (1 + np.linspace(-shift, shift, 61)), count, predicted_db)
+    return float(np.max(np.abs(simulated_db - np.clip(simulated_db, window.min(1), window.max(1)))))

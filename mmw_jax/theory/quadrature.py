@@ -1,4 +1,4 @@
-"""Expectations as weighted sums."""
+"""Expectations as short weighted sums, so that a curve costs the same for any run."""
 
 import functools
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from scipy import special
 _REACH = 6.0
 """In standard deviations: the density beyond is below exp(−36)."""
 _NODES = 96
+_BINS_PER_E_FOLD = 256
+_SMALLEST = 1e-100
 _legendre = functools.cache(special.roots_legendre)
 
 
@@ -43,3 +45,18 @@ def gamma(mean: float, variance: float) -> tuple[np.ndarray, np.ndarray]:
         return np.array([mean]), np.ones(1)
     nodes, weights = special.roots_genlaguerre(5, max(mean**2 / variance, 1e-12) - 1)
     return nodes * variance / mean, weights / weights.sum()
+
+
+def merge(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Replaces values that agree within 0.4% by their weighted mean, with the sum of the weights.
+
+    >>> merge(np.array([1.0, 1.0, -1.0, 2.0]), np.ones(4))
+    (array([-1.,  1.,  2.]), array([1., 2., 1.]))
+    """
+    values, weights = values.ravel(), weights.ravel()
+    level = np.log(np.maximum(np.abs(values) / _SMALLEST, 1)) * _BINS_PER_E_FOLD
+    bins = np.copysign(level, values).astype(np.intp)
+    bins -= bins.min()
+    total, moment = np.bincount(bins, weights), np.bincount(bins, weights * values)
+    used = total > 0
+    return moment[used] / total[used], total[used]

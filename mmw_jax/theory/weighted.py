@@ -13,8 +13,7 @@ import numpy as np
 from scipy import integrate, interpolate
 
 from mmw_jax.noise import Mixture
-from mmw_jax.theory.binning import merge
-from mmw_jax.theory.quadrature import gamma, rice
+from mmw_jax.theory.quadrature import gamma, merge, rice
 
 Moments = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 

@@ -1,6 +1,4 @@
 """Finds the value of an estimator's setting that minimises the steady-state error."""
 
 from mmw_jax.tune.lines import config_lines
-from mmw_jax.tune.tuner import DEFAULT_TRIALS, Tuned, Tuner, tune
-
-__all__ = ["DEFAULT_TRIALS", "Tuned", "Tuner", "config_lines", "tune"]
+from mmw_jax.tune.tuner import Tuned, Tuner, tune

@@ -1,0 +1,278 @@
+"""The commands and their options. Each imports much, and only once it is asked for."""
+
+import atexit
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from tqdm.auto import tqdm
+
+from mmw_jax.settings import InputError
+
+Config = Annotated[
+    str, typer.Option("--config", metavar="FILE", help="A YAML file, or a bundled config's name.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Overrides a dotted key. May be repeated."),
+]
+Backend = Annotated[
+    str | None, typer.Option(metavar="cpu|gpu|tpu", help="Default: the best present.")
+]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored trial.")]
+Results = Annotated[Path, typer.Argument(help="A results.nc, or the folder that holds one.")]
+
+_HOSTS = "Several hosts"
+_SUFFIXES = (".png", ".pdf", ".svg")
+_OTHER_IMAGES = (".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".ps", ".pgf", ".gif", ".webp")
+_KINDS = ".png, .pdf or .svg"
+
+
+def sweep(
+    config: Config,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: results/<config name>.")
+    ] = None,
+    overrides: Overrides = None,
+    backend: Backend = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Print the resolved config, time and memory, and stop."),
+    ] = False,
+    fresh: Fresh = False,
+    distributed: Annotated[
+        bool,
+        typer.Option("--distributed", help="Join a Slurm job or TPU pod.", rich_help_panel=_HOSTS),
+    ] = False,
+    coordinator: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS:PORT", help="Where host 0 listens.", rich_help_panel=_HOSTS),
+    ] = None,
+    hosts: Annotated[
+        int | None, typer.Option(help="The number of processes.", rich_help_panel=_HOSTS)
+    ] = None,
+    host: Annotated[
+        int | None, typer.Option(help="This process, from 0.", rich_help_panel=_HOSTS)
+    ] = None,
+) -> None:
+    """Run an experiment, or continue it, and write its results and figures."""
+    from mmw_jax import config as configs
+    from mmw_jax.cli.tables import print_summary
+    from mmw_jax.driver import Interrupted, Run, preview
+    from mmw_jax.engine import devices
+
+    if distributed or (coordinator, hosts, host) != (None, None, None):
+        devices.join(coordinator, hosts, host)
+    study = configs.load(config, overrides)
+    run = Run(study, devices.select(backend), out or Path("results") / study.name, fresh)
+    if dry_run:
+        print(
+            study.resolved, preview.header(run.plan), f"Output    {run.out}", sep="\n", flush=True
+        )
+        seconds, size = preview.forecast(run.plan)
+        sizes = size, 3 * 8 * preview.result_values(study, run.devices)
+        device, held = (tqdm.format_sizeof(size, "B") for size in sizes)
+        print(f"Time      about {tqdm.format_interval(seconds)}, by estimate, compiling included")
+        print(f"Memory    about {device} per device and {held} for the results, beside JAX's own")
+        return
+    try:
+        results, code = run.execute(), 0
+    except Interrupted as stop:
+        results, code = stop.results, 130
+    except OSError as error:
+        safe = f"The trials stored in {run.out} are safe: run again to continue."
+        raise OSError(f"{error}. {safe}") from error
+    if run.devices.leader:
+        print_summary(results)
+        if results.attrs["partial"]:
+            print(f"Interrupted. Partial results are in {run.out}; run again to continue.")
+            if run.devices.hosts == 1:  # JAX would wait at exit for the call that it is in.
+                sys.stdout.flush()
+                atexit.register(os._exit, code)
+        else:
+            print(f"Results are in {run.out} ({results.attrs['compute_seconds']:.0f} s).")
+    raise typer.Exit(code)
+
+
+def plot(
+    results: Results,
+    x: Annotated[
+        str | None, typer.Option("--x", metavar="KEY", help="iteration, estimator or a swept key.")
+    ] = None,
+    y: Annotated[str | None, typer.Option("--y", metavar="RESULT", help="Default: mse_db.")] = None,
+    lines: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A line per value. May be repeated.")
+    ] = None,
+    panels: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A panel per value. May be repeated.")
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Keep only these rows. May be repeated."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help=f"A folder, or a {_KINDS} file. Default: RESULTS/plots."),
+    ] = None,
+) -> None:
+    """Draw stored results: the figure that you describe, or else all those that suit the sweep."""
+    from mmw_jax import plots
+    from mmw_jax.results import load
+
+    data, results = plots.select(load(results), where or []), results.expanduser()
+    out = (out or (results if results.is_dir() else results.parent) / "plots").expanduser()
+    if out.suffix.lower() in _OTHER_IMAGES and not out.is_dir():
+        raise InputError(f"--out takes a folder, or a {_KINDS} file.")
+    single = out.suffix.lower() in _SUFFIXES
+    if not (x or y or lines or panels or single):
+        paths = plots.save_figures(data, out)
+    else:
+        figure = plots.plot(data, x, y or "mse_db", _split(lines), _split(panels))
+        if single:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            figure.savefig(out)
+        stem = "_vs_".join(plots.file_name(name) for name in (y or "mse_db", x) if name)
+        paths = [out] if single else plots.save(figure, out / stem)
+    print(*paths, sep="\n")
+
+
+def _split(given: list[str] | None) -> list[str] | None:
+    return [key.strip() for item in given for key in item.split(",")] if given else None
+
+
+def export(
+    results: Results,
+    format: Annotated[str, typer.Option(metavar="mat|pgfplots", help="What to write.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A folder, or a .mat file. Default: RESULTS/export."),
+    ] = None,
+) -> None:
+    """Write stored results as a MATLAB file, or as tables that pgfplots reads."""
+    from mmw_jax.export import export as write
+
+    first, *tables = write(results, format, out)
+    print(f"Wrote {first}" + (f", and {len(tables)} tables beside it." if tables else "."))
+
+
+def reproduce(
+    figure: Annotated[
+        list[int] | None,
+        typer.Option(metavar="N", help="1 to 13. May be repeated. Default: all."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR")] = Path("results/paper"),
+    overrides: Overrides = None,
+    backend: Backend = None,
+    fresh: Fresh = False,
+) -> None:
+    """Redraw the paper's figures from simulation, and report which of its claims hold."""
+    from mmw_jax.driver import Interrupted
+    from mmw_jax.reproduce import FIGURES, publish, report, report_name, simulate
+
+    out, overrides = out.expanduser(), overrides or []
+    try:
+        results = simulate(figure or FIGURES, out, overrides, backend, fresh)
+    except Interrupted:
+        print(f"Interrupted. The finished trials are in {out}; run again to continue.")
+        raise typer.Exit(130) from None
+    rows = publish(results, out, overrides)
+    for title, claims in report.SECTIONS.items():
+        if found := list(report.findings(rows, claims)):
+            print(f"\n{title}", *(f"  {f.verdict:<14} {c.text}" for c, _, f in found), sep="\n")
+    print(f"\nThe figures and {report_name(results)} are in {out}.")
+
+
+def tune(
+    config: Config,
+    key: Annotated[
+        str,
+        typer.Option("--key", metavar="KEY", help="The setting, as estimators.mcc.kernel_gamma."),
+    ],
+    overrides: Overrides = None,
+    backend: Backend = None,
+    trials: Annotated[int, typer.Option(help="Trials for each value tried.")] = 16,
+) -> None:
+    """Find the value of an estimator's setting with the least steady-state error at each point."""
+    from mmw_jax import config as configs
+    from mmw_jax.cli.tables import print_tuned
+    from mmw_jax.tune import Tuner, config_lines
+
+    tuner, results = Tuner(configs.load(config, overrides), key, trials, backend), []
+    on = tuner.sampler.devices
+    print(f"Tuning {tuner.key} on {on}, with {trials} trials that no run reports.")
+    try:
+        for row in tqdm(tuner.rows, unit="point", disable=None, leave=False):
+            results.append(tuner.tune(row))
+    finally:  # The finished points outlive an interrupt.
+        if results:
+            print_tuned(tuner.keys[-1], results)
+    print(config_lines(tuner, results), end="")
+
+
+def benchmark(
+    config: Config,
+    backend: Annotated[
+        str | None,
+        typer.Option(metavar="cpu,gpu", help="Back ends, with commas. Default: the best present."),
+    ] = None,
+    overrides: Overrides = None,
+    json_file: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", help="Also write the table here.")
+    ] = None,
+) -> None:
+    """Time an experiment on each back end at equal work, and check that they agree."""
+    from mmw_jax.benchmark import AGREEMENT_DB
+    from mmw_jax.benchmark import benchmark as measure
+    from mmw_jax.driver.running import versions
+
+    table = measure(config, backend, overrides)
+    several = "," in (backend or "")
+    shown = table if several else table.drop(columns="difference_db")
+    print(shown.to_string(index=False, float_format="{:.4g}".format))
+    if json_file:
+        record = {"config": config, "set": overrides, "versions": versions()}
+        json_file.write_text(json.dumps(record | {"rows": shown.to_dict("records")}, indent=1))
+    if several:
+        agree = (table.difference_db <= AGREEMENT_DB).all()
+        print(f"The back ends {'agree' if agree else 'DO NOT agree'} within {AGREEMENT_DB} dB.")
+        raise typer.Exit(0 if agree else 1)
+
+
+def _array_option(help: str) -> Any:
+    return typer.Option(metavar="AZ,EL", help=help)
+
+
+def estimate(
+    capture: Annotated[Path, typer.Argument(help="A .npz or .mat file that holds Y, W and F.")],
+    array: Annotated[
+        str | None, _array_option("The antennas at each end: 8,4 is planar, and 32 is linear.")
+    ] = None,
+    rx_array: Annotated[str | None, _array_option("Overrides --array at the receiver.")] = None,
+    tx_array: Annotated[str | None, _array_option("Overrides --array at the transmitter.")] = None,
+    estimator: Annotated[
+        str,
+        typer.Option(metavar="TYPE", help="A type, ./file.py:Name, or '{type: ..., key: value}'."),
+    ] = "robust_nomp",
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A .npy, .npz or .mat file. Default: <capture>_estimate, here."
+        ),
+    ] = None,
+) -> None:
+    """Estimate H from measured pilots, Y = Wᴴ·H·F + noise, and draw its beamspace."""
+    from mmw_jax import capture as captures
+    from mmw_jax.config.text import parse_text
+
+    def layout(given: str | None) -> Any:
+        return given and parse_text(f"[{given.strip('[]() ')}]" if "," in given else given)
+
+    out = out or Path(f"{capture.stem}_estimate{capture.suffix}")
+    ends = {"rx_array": layout(rx_array), "tx_array": layout(tx_array)}
+    result = captures.estimate(
+        capture, layout(array), **ends, estimator=parse_text(estimator), out=out
+    )
+    print(result, f"Wrote {out}, and {captures.figure_stem(out)}.png and .pdf.", sep="\n")

@@ -1,0 +1,228 @@
+"""A sweep's trials: cells side by side, in calls to the devices that each take a moment."""
+
+import functools
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mmw_jax import trial as core
+from mmw_jax.engine.devices import Devices
+from mmw_jax.engine.program import Program, coefficients
+from mmw_jax.metrics import Metric, columns
+from mmw_jax.results.outcomes import CURVE_TRIALS, Outcomes
+from mmw_jax.scenario import Scenario
+from mmw_jax.settings import SettingError
+from mmw_jax.tracing import numerics
+
+Tick = Callable[[float], None]
+"""Called between calls to the device, with the trial-iterations done since the last time."""
+
+STOPS_PER_CALL = 64
+CALL_SECONDS = 0.4
+
+
+class Model(NamedTuple):
+    """A cell as a pytree. An adaptive estimator has no `blocks`, and one program for any number."""
+
+    scenario: Scenario
+    estimator: Any
+    metrics: tuple[Metric, ...]
+    blocks: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One estimator at one sweep point: all that decides the outcome of a trial."""
+
+    scenario: Scenario
+    estimator: Any
+    iterations: int
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    keep_estimates: int = 0
+    precision: str = "auto"
+
+    @property
+    def blocks(self) -> int:
+        """The pilot blocks that the estimator sees."""
+        return self.estimator.block_count(self.iterations)
+
+    @property
+    def recorded(self) -> np.ndarray | None:
+        """The iterations of its learning curve, if it has one."""
+        return core.recorded_iterations(self.blocks) if self.estimator.is_adaptive() else None
+
+    @property
+    def model(self) -> Model:
+        blocks = None if self.estimator.is_adaptive() else self.blocks
+        return Model(self.scenario, self.estimator, tuple(self.metrics.values()), blocks)
+
+    def float64_reason(self) -> str | None:
+        """Why the cell must be computed in float64, if it must."""
+        if self.precision == "float64":
+            return "the config asks for it"
+        return self.estimator.float64_reason(self.scenario, self.iterations)
+
+    def precision_on(self, devices: Devices) -> str:
+        if (reason := self.float64_reason()) and devices.backend == "tpu":
+            message = f"needs float64, which a TPU lacks: {reason}. Use --backend cpu or gpu."
+            raise SettingError("estimator", message)
+        return "float64" if reason else "float32"
+
+    def metric_columns(self) -> list[str]:
+        """The names of its metrics' values in the results."""
+        matrix = jax.ShapeDtypeStruct(self.scenario.link.shape, np.complex64)
+        found: list[str] = []
+        for label, metric in self.metrics.items():
+            measure = functools.partial(core.measure, self.scenario, metric, 0)
+            found += columns(label, jax.eval_shape(measure, matrix, matrix))
+        return found
+
+
+def whole(model: Model, trial: jax.Array) -> tuple[jax.Array, Any]:
+    """A batch estimator's errors and `_measured`. For an adaptive one, a short trial to trace."""
+    found = core.run_trial(model.scenario, model.estimator, trial, model.blocks or 2)
+    return found.curve, _measured(model, trial, found.channel, found.estimate)
+
+
+def _measured(model: Model, trial: jax.Array, *matrices: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The values of all metrics, and H and Ĥ."""
+    named = (core.measure(model.scenario, metric, trial, *matrices) for metric in model.metrics)
+    values = [value for one in named for value in columns("", one).values()]
+    return jnp.array(values, float), jnp.stack(matrices).astype(complex)
+
+
+def _start(model: Model, trial: jax.Array) -> core.State:
+    return core.start(model.scenario, model.estimator, trial)
+
+
+def _advance(model: Model, trial: jax.Array, state: core.State, stops: Any, count: Any) -> Any:
+    """Runs from iteration `stops[0]` to `stops[count]`, and scores each stop after the first."""
+    parts = model.scenario, model.estimator
+
+    def record(n: jax.Array, carry: tuple[core.State, jax.Array]) -> tuple[core.State, jax.Array]:
+        state = core.advance(*parts, trial, carry[0], stops[n], stops[n + 1] - stops[n])
+        return state, carry[1].at[n].set(core.score(*parts, state))
+
+    return lax.fori_loop(0, count, record, (state, jnp.zeros((len(stops) - 1, 2))))
+
+
+def _finish(model: Model, trial: jax.Array, state: core.State) -> Any:
+    return _measured(model, trial, *core.finish(model.scenario, model.estimator, state))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def reduce(
+    trial: np.ndarray, recorded: np.ndarray, errors: np.ndarray, powers: Any, *measured: np.ndarray
+) -> Outcomes:
+    """Outcomes from errors and channel powers, each trials × recorded iterations."""
+    errors = np.where(np.isfinite(errors), errors, np.inf).astype(float)
+    last, before = core.fifth(recorded), core.fifth(recorded, 4)
+    return Outcomes(
+        trial,
+        initial=errors[:, 0].copy(),
+        earlier=errors[:, before].sum(axis=1) / before.sum(),
+        steady=errors[:, last].mean(axis=1),
+        final=errors[:, -1].copy(),
+        normalized=(errors / powers)[:, last].mean(axis=1),
+        metrics=measured[0].astype(float),
+        curves=errors[trial < CURVE_TRIALS],
+        matrices=measured[1].astype(complex),
+    )
+
+
+class Simulation(Program):
+    """Cells that differ only in traced values, and so run side by side in one program."""
+
+    def __init__(self, cells: Sequence[Cell], devices: Devices, precision: str = "float32") -> None:
+        first, self.cells, self._span = cells[0], cells, 1
+        super().__init__([c.model for c in cells], coefficients(first.scenario), devices, precision)
+        self.adaptive = first.estimator.is_adaptive()
+        self.recorded = np.array([0, first.blocks]) if first.recorded is None else first.recorded
+        self.solve, self.start = self.jitted(whole), self.jitted(_start)
+        self.advance, self.finish = self.jitted(_advance, 1, 2), self.jitted(_finish, 1)
+
+    def memory(self, chunk: int) -> int:
+        """The bytes that the main program takes on each device. It compiles that program."""
+        main, given = self.solve, [self.leaves, trials := self.indices(np.zeros(1), chunk)]
+        with numerics(self.precision):
+            if self.adaptive:
+                state = jax.tree.map(
+                    lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=trials.sharding),
+                    self.start.eval_shape(*given),
+                )
+                main, given = self.advance, [*given, state, *self.stops([0])]
+            use = main.lower(*given).compile().memory_analysis()
+        held = use.argument_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes
+        return held + use.temp_size_in_bytes
+
+    def warm_up(self, chunk: int) -> None:
+        """Compiles all that a chunk of this size calls, so that a timing leaves it out."""
+        self.memory(chunk)
+        if self.adaptive:
+            with numerics(self.precision):
+                self._iterate(np.zeros(1), self.indices(np.zeros(1), chunk), self.recorded[:1])
+
+    def run(
+        self, trials: np.ndarray, chunk: int | None = None, tick: Tick = lambda done: None
+    ) -> Iterator[list[Outcomes]]:
+        """Each chunk's outcomes, cell by cell."""
+
+        def work(part: np.ndarray, indices: jax.Array) -> list[Outcomes]:
+            if self.adaptive:
+                found = self._iterate(part, indices, self.recorded, tick)
+            else:
+                found = self._solve(indices, tick)
+            kept = np.sum(part < self.cells[0].keep_estimates)
+            arrays = [rows[: len(part)] for rows in found[:3]] + [found[3][:kept]]
+            points = range(len(self.cells))
+            return [reduce(part, self.recorded, *(rows[:, n] for rows in arrays)) for n in points]
+
+        for outcomes in self.chunks(work, trials, chunk):
+            yield outcomes
+            if not self.adaptive:
+                tick(len(outcomes[0]) * self.recorded[-1])
+
+    def _solve(self, indices: jax.Array, tick: Tick) -> tuple[np.ndarray, ...]:
+        """A batch estimator is one call however long it takes, so this ticks while it waits."""
+        tick(0)
+        running, began = self.solve(self.leaves, indices), time.perf_counter()
+        while self.devices.hosts == 1 and not running[0].is_ready():
+            time.sleep(min(CALL_SECONDS, (time.perf_counter() - began) / 50))
+            tick(0)
+        errors, measured = self.devices.fetch(running)
+        return errors, errors[..., :1], *measured
+
+    def _iterate(
+        self, part: np.ndarray, indices: jax.Array, pending: np.ndarray, tick: Tick = lambda _: None
+    ) -> tuple[np.ndarray, ...]:
+        """Errors, channel powers, metrics and matrices, each with the axes trials × points."""
+        state, scores, position = self.start(self.leaves, indices), [], 0
+        while len(pending):
+            due = pending[pending <= position + self._span][:STOPS_PER_CALL]
+            stops = [position, *(due if len(due) else [position + self._span])]
+            began = time.perf_counter()
+            state, taken = self.advance(self.leaves, indices, state, *self.stops(stops))
+            scores.append(self.devices.fetch(taken)[:, :, : len(due)].copy())
+            done, position, pending = stops[-1] - position, stops[-1], pending[len(due) :]
+            fits = done * CALL_SECONDS / (time.perf_counter() - began)
+            if done and len(pending):
+                self._span = self.devices.agree_on(int(np.clip(fits, 1, 8 * self._span)))
+            tick(done * len(part))
+        cell, points = self.cells[0], len(self.cells)
+        measured = (
+            np.zeros((len(part), points, 0)),
+            np.zeros((0, points, 2, *cell.scenario.link.shape)),
+        )
+        if cell.metrics or part[0] < cell.keep_estimates:
+            measured = self.devices.fetch(self.finish(self.leaves, indices, state))
+        return *np.moveaxis(np.concatenate(scores, axis=2), -1, 0), *measured
+
+    def stops(self, stops: Sequence[int]) -> tuple[jax.Array, jax.Array]:
+        padded = np.pad(np.array(stops, np.int32), (0, STOPS_PER_CALL + 1 - len(stops)))
+        return self.devices.put(padded), self.devices.put(np.array(len(stops) - 1, np.int32))

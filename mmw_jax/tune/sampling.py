@@ -1,0 +1,111 @@
+"""The trials to tune on, and bounds from many channels, so that a value holds for the rest."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from mmw_jax import trial as core
+from mmw_jax.engine.devices import Devices
+from mmw_jax.engine.program import Program, coefficients
+from mmw_jax.engine.simulation import Cell
+from mmw_jax.fastmath import power
+from mmw_jax.scenario import ScenarioState
+
+FIRST_TRIAL = 10**9
+"""Far beyond the trials of any run, so that no reported trial is tuned on."""
+DRAWS = 10_000
+STALL_EXPONENT = 3.0
+"""The largest γ|e|² at which a coefficient still moves."""
+STABLE_STEP = 1.8
+"""The largest μ·λ_max: 2, less a margin for beams worse than any of those drawn."""
+WARMED_TRIALS = 32
+
+
+class Guard(NamedTuple):
+    """An upper bound on the setting."""
+
+    name: str
+    bound: float
+    usually_binds: bool = False
+
+
+class Sampler:
+    """Keeps what it measures, which points that differ only in noise or estimator share."""
+
+    def __init__(self, devices: Devices) -> None:
+        self.devices = devices
+        self._known: list[tuple[Any, np.ndarray]] = []
+
+    def map(self, function: Callable[..., Any], cell: Cell, trials: np.ndarray, *more: Any) -> Any:
+        """`function((scenario, estimator, *more), trial)` for each trial, in the cell's precision."""
+        model, size = (cell.scenario, cell.estimator, *more), coefficients(cell.scenario)
+        program = Program([model], size, self.devices, cell.precision_on(self.devices))
+        return program.map(function, trials).astype(float)
+
+    def sample(self, cell: Cell, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """`count` trials, and the weights with which they stand for all that were drawn.
+
+        A filter's mean error turns on its few slowest channels, those with the largest
+        coefficient. So its sample is stratified by that size, most finely at the top.
+        """
+        if not (update := cell.estimator.weighted_update()):
+            return FIRST_TRIAL + np.arange(count), np.full(count, 1 / count)
+        steps = np.arange(count + 1)
+        edges = np.maximum(np.round(DRAWS * (steps / count) ** 4), steps).astype(int)
+        ranks = (edges[:-1] + edges[1:]) // 2
+        return self._hardest_first(cell, update.domain)[ranks], np.diff(edges) / DRAWS
+
+    def guard(self, cell: Cell, setting: str) -> Guard | None:
+        """The bound beyond which rare trials would stall or diverge, if the setting has one."""
+        if not (update := cell.estimator.weighted_update()):
+            return None
+        if setting == "step_size" and not cell.scenario.training.redrawn:
+            return Guard("stability guard", STABLE_STEP / self._drawn(_eigenvalue, cell).max())
+        if not (exponent := update.weight.stall_exponent(setting)):
+            return None
+        if update.warm_start:  # The largest error that the weight meets when it takes over.
+            hardest = self._hardest_first(cell, update.domain)[:WARMED_TRIALS]
+            peaks = self.map(_warmed_peak, cell, hardest, min(update.warm_start, cell.iterations))
+        else:
+            peaks = self._drawn(_first_peak, cell, update.domain)
+        bound = STALL_EXPONENT / peaks.max() ** (exponent / 2)
+        return Guard("stall guard", bound, usually_binds=not update.warm_start)
+
+    def _hardest_first(self, cell: Cell, domain: str) -> np.ndarray:
+        return FIRST_TRIAL + np.argsort(-self._drawn(_first_peak, cell, domain), kind="stable")
+
+    def _drawn(self, function: Callable[..., Any], cell: Cell, *more: Any) -> np.ndarray:
+        model = cell.scenario.channels_and_beams(), *more
+        for asked, answer in self._known:
+            if eqx.tree_equal(asked, (function, model)):
+                return answer
+        program = Program([model], coefficients(cell.scenario), self.devices)
+        answer = program.map(function, FIRST_TRIAL + np.arange(DRAWS)).astype(float)
+        self._known.append(((function, model), answer))
+        return answer
+
+
+def _eigenvalue(model: Any, trial: jax.Array) -> jax.Array:
+    return model[0].init(trial).sensing.largest_eigenvalue()
+
+
+def _first_peak(model: Any, trial: jax.Array) -> jax.Array:
+    return _peak(model[0].init(trial), 0, model[1])
+
+
+def _warmed_peak(model: Any, trial: jax.Array) -> jax.Array:
+    scenario, estimator, blocks = model
+    now, state = core.advance(
+        scenario, estimator, trial, core.start(scenario, estimator, trial), 0, blocks
+    )
+    predicted = now.sensing.apply(estimator.beamspace_estimate(state))
+    return _peak(now, predicted, estimator.weighted_update().domain)
+
+
+def _peak(now: ScenarioState, predicted: Any, domain: str) -> jax.Array:
+    """The filter's largest |e|², leaving out the block's noise."""
+    error = now.noiseless - predicted
+    return power(now.sensing.adjoint(error) if domain == "beamspace" else error).max()
