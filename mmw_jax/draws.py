@@ -41,12 +41,14 @@ def threefry(key: PRNGKeyArray, counter: Words) -> tuple[Words, Words]:
     return left, right
 
 
+@jax.jit
 def fold_in(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
     """The key that `jax.random.fold_in` gives, at a fraction of its cost inside a loop."""
 
     def words() -> Words:
         # `stack` would put the rounds under a branch, where JAX 0.10's LLVM can hang on them.
-        return jnp.where(np.array([True, False]), *threefry(key, jnp.asarray(index, jnp.uint32)))
+        first, second = threefry(key, jnp.asarray(index, jnp.uint32))
+        return jnp.where(np.array([True, False]), first, second)
 
     return jax.random.wrap_key_data(stored(words, on_accelerators=True), impl="threefry2x32")
 

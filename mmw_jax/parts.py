@@ -107,8 +107,8 @@ def _declare_fields(cls: type) -> None:
     for name in inspect.get_annotations(cls):
         if any(inspect.isfunction(vars(base).get(name)) for base in filter(is_built_in, cls.mro())):
             raise InputError(f"{cls.__name__} has a setting `{name}`, a method's name. Rename it.")
-        hint, field = hints.get(name), getattr(cls, name, REQUIRED)
-        if hint and values.is_static(hint):
+        field: Any = getattr(cls, name, REQUIRED)
+        if name in hints and values.is_static(hints[name]):
             if not isinstance(field, dataclasses.Field):
                 field = dataclasses.field(default=field)
             field.metadata = types.MappingProxyType({**field.metadata, "static": True})
@@ -156,7 +156,7 @@ def settings(cls: type) -> dict[str, Setting]:
 
 
 def settings_of(part: Any) -> dict[str, Any]:
-    return {name: getattr(part, name) for name in settings(type(part))}
+    return {name: getattr(part, name) for name in settings(part.__class__)}
 
 
 def replaced(part: T, **changes: Any) -> T:

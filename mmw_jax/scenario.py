@@ -152,35 +152,38 @@ class Scenario(eqx.Module):
     def init(self, trial: ArrayLike) -> ScenarioState:
         """The state before the first block of trial number `trial`."""
         channel = self.channel.init(self.key(trial, "channel"), self.link, jnp.asarray(trial))
-        sensing = self._beams(trial, 0)
+        sensing = self.training.draw(fold_in(self.key(trial, "beams"), 0), self.link)
         noise = self.noise.init(self.key(trial, "noise state"), sensing.shape)
         return ScenarioState(channel, noise, sensing, sensing.measure(self._matrix(channel)))
 
-    def step(
-        self, trial: ArrayLike, state: ScenarioState, index: ArrayLike
-    ) -> tuple[ScenarioState, Block]:
-        """The state in which block number `index`, counted from 0, is taken, and that block."""
-        channel, noise, sensing, noiseless = state
-        if self.channel.moves:
-            motion = fold_in(self.key(trial, "motion"), index)
-            channel = self.channel.step(channel, motion, self.link)
-        if self.training.redrawn:
-            sensing = self._beams(trial, index)
-        if self.channel.moves or self.training.redrawn:
-            noiseless = sensing.measure(self._matrix(channel))
+    def source(
+        self, trial: ArrayLike
+    ) -> Callable[[ScenarioState, Any], tuple[ScenarioState, Block]]:
+        """A trial's blocks, as a function of the state and of the block's number, counted from 0.
+
+        That function returns the state in which the block is taken, and the block.
+        """
+        motion, beams, noises = (self.key(trial, name) for name in ("motion", "beams", "noise"))
         fresh = self.observations == "fresh"
-        key = fold_in(self.key(trial, "noise"), index if fresh else 0)
-        samples, following = self.noise.step(noise, key, sensing.shape)
-        _check_noise(self.noise, samples, sensing.shape)
-        block = Block(noiseless + scaled(jnp.sqrt(self.background_variance), samples), sensing)
-        return ScenarioState(channel, following if fresh else noise, sensing, noiseless), block
+
+        def step(state: ScenarioState, index: Any) -> tuple[ScenarioState, Block]:
+            channel, noise, sensing, noiseless = state
+            if self.channel.moves:
+                channel = self.channel.step(channel, fold_in(motion, index), self.link)
+            if self.training.redrawn:
+                sensing = self.training.draw(fold_in(beams, index), self.link)
+            if self.channel.moves or self.training.redrawn:
+                noiseless = sensing.measure(self._matrix(channel))
+            samples, after = self.noise.step(noise, fold_in(noises, index * fresh), sensing.shape)
+            _check_noise(self.noise, samples, sensing.shape)
+            block = Block(noiseless + scaled(jnp.sqrt(self.background_variance), samples), sensing)
+            return ScenarioState(channel, after if fresh else noise, sensing, noiseless), block
+
+        return step
 
     def truth(self, state: ScenarioState) -> Matrix:
         """The H that is to be estimated, rx × tx."""
         return self._matrix(state.channel)
-
-    def _beams(self, trial: ArrayLike, index: ArrayLike) -> Sensing:
-        return self.training.draw(fold_in(self.key(trial, "beams"), index), self.link)
 
     def _matrix(self, state: Any) -> Matrix:
         matrix = self.channel.matrix(state)
@@ -188,8 +191,8 @@ class Scenario(eqx.Module):
             found = f"a {type(matrix).__name__}" if shape is None else f"the shape {shape}"
             raise SettingError(
                 "channel",
-                f"{type(self.channel).__name__} gives {found}, and H is {self.link.shape}, rx × tx. "
-                "Take the sizes from link.shape. If the state holds more than H, define "
+                f"{type(self.channel).__name__} gives {found}, and H is {self.link.shape}, "
+                "rx × tx. Take the sizes from link.shape. If the state holds more than H, define "
                 "matrix(state).",
             )
         return matrix

@@ -41,7 +41,7 @@ class Structure(NamedTuple):
 
 
 def _outline(leaf: Any) -> Any:
-    return jax.ShapeDtypeStruct(np.shape(leaf), np.result_type(leaf)) if is_traced(leaf) else leaf
+    return jax.ShapeDtypeStruct(np.shape(leaf), np.asarray(leaf).dtype) if is_traced(leaf) else leaf
 
 
 def nodes(value: Any) -> Iterator[Any]:

@@ -77,11 +77,13 @@ def simulate(
     reason = None
     with contextlib.suppress(jax.errors.JAXTypeError):  # Traced settings have no value to judge.
         reason = (
-            None if jax.config.jax_enable_x64 else model[1].float64_reason(scenario, iterations)
+            None
+            if jax.config.values["jax_enable_x64"]
+            else model[1].float64_reason(scenario, iterations)
         )
     # As arrays, the numbers are traced. Users' code may have changed, and gets a new trace.
     given = jax.tree.map(lambda x: np.asarray(x) if isinstance(x, float | complex) else x, model)
-    run = eqx.filter_jit(lambda *a: run_trial(*a)) if has_user_code(model) else _run_trial
+    run: Any = eqx.filter_jit(lambda *a: run_trial(*a)) if has_user_code(model) else _run_trial
     if not reason:
         with jax.default_matmul_precision("highest"):
             return run(*given, trial, iterations)
@@ -104,7 +106,7 @@ def run_trial(scenario: Scenario, estimator: Any, trial: ArrayLike, iterations: 
         first, end = span
         state = advance(scenario, estimator, trial, state, first, int(shortest))
         if longest > shortest:  # Reverse mode needs loops of a static length.
-            one_more = functools.partial(step, scenario, estimator, trial)
+            one_more = _stepper(scenario, estimator, trial)
             state = lax.cond(end - first > shortest, one_more, lambda s, _: s, state, end - 1)
         return state, score(scenario, estimator, state)[0]
 
@@ -147,9 +149,18 @@ def step(
     scenario: Scenario, estimator: AdaptiveEstimator, trial: ArrayLike, state: State, index: Any
 ) -> State:
     """The state after block number `index`, counted from 0."""
-    following, block = scenario.step(trial, state.scenario, index)
-    key = fold_in(scenario.key(trial, "estimator"), index)
-    return State(following, _update(estimator, state.estimator, block, key))
+    return _stepper(scenario, estimator, trial)(state, index)
+
+
+def _stepper(scenario: Scenario, estimator: AdaptiveEstimator, trial: ArrayLike) -> Any:
+    """`step` of one trial, whose keys are derived outside any loop."""
+    source, key = scenario.source(trial), scenario.key(trial, "estimator")
+
+    def one(state: State, index: Any) -> State:
+        following, block = source(state.scenario, index)
+        return State(following, _update(estimator, state.estimator, block, fold_in(key, index)))
+
+    return one
 
 
 def advance(
@@ -161,7 +172,7 @@ def advance(
     count: Any,
 ) -> State:
     """The state after `count` steps from block `first`. Reverse mode needs a static `count`."""
-    one = jax.checkpoint(functools.partial(step, scenario, estimator, trial), prevent_cse=False)
+    one = jax.checkpoint(_stepper(scenario, estimator, trial), prevent_cse=False)
     return lax.fori_loop(0, count, lambda n, state: one(state, first + n), state)
 
 
@@ -185,7 +196,7 @@ def pilots(
     scenario: Scenario, trial: ArrayLike, blocks: int, oracle: bool = False
 ) -> tuple[Matrix, Pilots]:
     """H at the last of a trial's `blocks`, and those blocks as a batch estimator receives them."""
-    source = functools.partial(scenario.step, trial)
+    source = scenario.source(trial)
     first = last = scenario.init(trial)
     if scenario.channel.moves:
         last = lax.fori_loop(0, blocks, lambda index, state: source(state, index)[0], first)
@@ -271,6 +282,7 @@ def _batch_trial_jvp(primals: Any, tangents: Any) -> tuple[Trial, Trial]:
     """
     if primals[0][1].runs_on_host():
         raise InputError("A NumPy function has no derivative. Write it as a BatchEstimator.")
+    tree: Any
     leaves, tree = jax.tree.flatten(primals[0], lambda leaf: leaf is None)
     moved = {i: t for i, t in enumerate(tree.flatten_up_to(tangents[0])) if t is not None}
 

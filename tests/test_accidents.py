@@ -18,7 +18,7 @@ import mmw_jax
 pytestmark = pytest.mark.slow
 EXPERIMENT = {
     "trials": 96,
-    "iterations": 2000,
+    "iterations": 8000,
     "step_size": 0.05,
     "estimators": {"lms": {}},
     "sweep": {"snr_db": [10, 20]},

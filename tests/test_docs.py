@@ -62,7 +62,7 @@ def commands(code):
 def parse(arguments):
     """The command's options. Raises if it has no such option, or lacks one that it needs."""
     app = typer.Typer(add_completion=False)
-    app.command()(getattr(cli.commands, arguments[0]))
+    app.command()(getattr(cli, arguments[0]))
     # A shell variable stands for a number or a name; 1 is both.
     literal = [re.sub(r"\$(\w+|\{.*?\}|\(.*?\))", "1", word) for word in arguments[1:]]
     return typer.main.get_command(app).make_context("mmw-jax", literal).params

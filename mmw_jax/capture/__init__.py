@@ -95,11 +95,11 @@ def _solve(capture: Capture, link: Link, estimator: Estimator, on: devices.Devic
     model = estimator, link, Capture(y, w, f), iterations
     with checks.explained("estimator", estimator.named_part()), numerics("float64"):
         if estimator.runs_on_host():
-            channel, fit = _estimate(model, 0)
+            found, fit = _estimate(model, 0)
         else:
-            found = Program([model], y.size, on).map(_estimate, np.arange(1))
-            channel, fit = jax.tree.map(lambda rows: rows[0], found)
-    channel = np.asarray(channel, complex)
+            stacked = Program([model], y.size, on).map(_estimate, np.arange(1))
+            found, fit = jax.tree.map(lambda rows: rows[0], stacked)
+    channel = np.asarray(found, complex)
     predicted = w.conj().T @ channel @ f
     residual = _rms(y - predicted)
     if not residual < 2:
@@ -123,7 +123,7 @@ def _solve(capture: Capture, link: Link, estimator: Estimator, on: devices.Devic
 def _estimate(model: tuple[Estimator, Link, Capture, int], trial: Any) -> tuple[jax.Array, Any]:
     """Ĥ, and the paths and noise behind it if the estimator finds such."""
     estimator, link, (y, w, f), iterations = model
-    pilots = Pilots.recorded(y, KroneckerSensing(link, jnp.asarray(w), jnp.asarray(f)))
+    pilots = Pilots.recorded(jnp.asarray(y), KroneckerSensing(link, jnp.asarray(w), jnp.asarray(f)))
     if fit := estimator.fit_paths(pilots):
         return fit.paths.matrix(link), fit
     return core.estimate(estimator, pilots, iterations=iterations), None

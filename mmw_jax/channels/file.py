@@ -91,8 +91,8 @@ def _name_axes(
             "axes",
             f"{path.name} holds an array of shape {array.shape}, which `{' '.join(names)}` does "
             f"not fit. Give `axes` one name for each axis, from `sample`, `rx`, `tx`, `path`, "
-            f"`{layout.PARTS}` (real and imaginary parts) and names of your own such as `subcarrier`, or "
-            f"set `source` to one of {', '.join(layout.SOURCES)}",
+            f"`{layout.PARTS}` (real and imaginary parts) and names of your own such as "
+            f"`subcarrier`, or set `source` to one of {', '.join(layout.SOURCES)}",
         )
     return array, names
 

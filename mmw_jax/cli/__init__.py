@@ -5,18 +5,21 @@ import sys
 
 import typer
 
-from mmw_jax.cli import commands
+from mmw_jax.cli.estimating import estimate
+from mmw_jax.cli.publishing import export, plot
+from mmw_jax.cli.running import benchmark, reproduce, sweep, tune
 from mmw_jax.settings import InputError
 
-COMMANDS = ("sweep", "plot", "export", "reproduce", "tune", "benchmark", "estimate")
+# Each imports much, and only once it is called.
+COMMANDS = (sweep, plot, export, reproduce, tune, benchmark, estimate)
 
 
 def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.info.help = "Monte Carlo simulation of robust mmWave MIMO channel estimation."
-    for name in COMMANDS:
-        app.command(name)(getattr(commands, name))
+    for command in COMMANDS:
+        app.command()(command)
     try:
         app(arguments, prog_name="mmw-jax")
     except (InputError, OSError) as error:

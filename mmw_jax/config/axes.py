@@ -18,7 +18,7 @@ from mmw_jax.settings import InputError, nearest, plain, suggest
 SET = "--set"
 WORD = re.compile(r"[^\W\d]\w{0,63}")
 """What may name a dimension or a variable of the results."""
-ARRAYS = [(key,) for key in ARRAY_KEYS]
+ARRAYS: list[Keys] = [(key,) for key in ARRAY_KEYS]
 _FIRST = [("seed",), ("trials",), ("iterations",)]
 
 
@@ -94,7 +94,7 @@ def _axes(key: str, given: Any, origin: Origin, tree: Tree) -> list[Axis]:
     if not mapped:
         listed = as_list(given)
         if keys in ARRAYS and not isinstance(given, str | range) and _is_shape(listed, most=2):
-            first, second = listed or ()
+            first, second = listed or []
             raise InputError(
                 f"is ambiguous. Write [[{first}, {second}]] for one planar array, "
                 f"or [[{first}, 1], [{second}, 1]] for two linear ones."

@@ -49,7 +49,7 @@ class Tree:
 
     def __init__(self, problems: Problems) -> None:
         self.problems = problems
-        self.entries = {("type",): Change(("type",), Experiment, Origin())}
+        self.entries: dict[Keys, Change] = {("type",): Change(("type",), Experiment, Origin())}
         self.listed: list[Change] = []
         """Lists that stood for a part or a type. They become axes."""
         self._classes: dict[Any, tuple[type, Any]] = {}
@@ -92,7 +92,7 @@ class Tree:
                     yield (*at, name), setting
 
     def value(self, keys: Keys) -> Any:
-        """A plain setting as its type, or a part as `parts.make` takes it. A bad one stays as is."""
+        """A plain setting as its type, or a part as `parts.make` takes it. A bad one is kept."""
         if self.is_section(keys) and keys not in self.entries:
             given = [name for name in self.settings(keys) if self.has((*keys, name))]
             return {"type": self.get(*keys, "type")} | {n: self.value((*keys, n)) for n in given}
@@ -166,7 +166,7 @@ class Tree:
         name, rest = keys[0], keys[1:]
         with self.reporting((*at, *(keys if at in GROUPS else [name])), origin):
             held = self.entries.pop(at, None)
-            if held and not parts.has_plain_constructor(type(held.value)):
+            if held and not parts.has_plain_constructor(held.value.__class__):
                 self.entries[at] = held
                 raise InputError("cannot be set on an object whose class has its own __init__.")
             if at in GROUPS:
@@ -218,7 +218,7 @@ class Tree:
         self.remove(at)
         self._put_type(at, type(value) if isinstance(value, kind) else default, origin)
         if isinstance(value, kind):
-            if parts.has_plain_constructor(type(value)):
+            if parts.has_plain_constructor(value.__class__):
                 self.fill(at, parts.settings_of(value), origin)
             self.entries[at] = Change(at, value, origin)
             return

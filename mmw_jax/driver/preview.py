@@ -63,7 +63,7 @@ def notes(plan: Plan) -> list[str]:
 
 
 def result_values(study: Study, on: devices.Devices) -> int:
-    """The trials, recorded iterations and kept entries that the Dataset spans, over all its rows."""
+    """The trials, recorded iterations and kept entries in all rows of the Dataset."""
     cells, trials = [r.cell for r in study.rows], max(r.trials(on.backend) for r in study.rows)
     grids = map(recorded_iterations, {cell.iterations for cell in cells})
     entries = math.prod(np.max([cell.scenario.link.shape for cell in cells], axis=0).tolist())

@@ -69,7 +69,7 @@ def run(
 
 
 def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> list[str]:
-    """The rows' metric columns, or a `ConfigError` for what only the back end or a trace reveals."""
+    """The rows' metric columns, or a `ConfigError` for what the back end or a trace reveals."""
     seen, columns = set(), list[str]()
     for row in rows:
         cell, faults = row.cell, Faults()
@@ -118,7 +118,7 @@ class Run:
         tasks = (
             Task(r.cell, r.trials(on.backend), r.cell.precision_on(on), [r]) for r in study.rows
         )
-        self.plan = Plan(tasks, on, self.out and Store(self.out), fresh)
+        self.plan = Plan(tasks, on, Store(self.out) if self.out else None, fresh)
 
     def execute(self, figures: bool = True, quiet: bool = False) -> xr.Dataset:
         """Computes what is missing, and writes the files. Raises `Interrupted` if it is stopped."""

@@ -69,7 +69,7 @@ def check(cell: Cell, precision: str) -> None:
 
 
 def _first_block(scenario: Scenario, trial: jax.Array) -> Any:
-    return scenario.step(trial, scenario.init(trial), 0)
+    return scenario.source(trial)(scenario.init(trial), 0)
 
 
 def _check_noise_varies(scenario: Scenario) -> None:

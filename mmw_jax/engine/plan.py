@@ -93,7 +93,7 @@ class Plan:
 
     def execute(self, progress: Progress) -> tuple[dict[Task, dict[str, Any]], bool]:
         """Each task's variables, and whether an interrupt left them with only what was done."""
-        predictor, values, stopped = Predictor(self.devices), {}, False
+        predictor, values, stopped = Predictor(self.devices), dict[Task, Any](), False
         for batch in self.batches:
             # The store is read again, as files may have come or gone since the plan was made.
             parts = {task: self._stored(task) for task in batch}

@@ -96,7 +96,7 @@ class Program:
     def chunks(
         self, work: Callable[[np.ndarray, jax.Array], Any], trials: np.ndarray, chunk: int | None
     ) -> Iterator[Any]:
-        """`work(trials, indices)` for each chunk. Out of memory, it halves the chunk and goes on."""
+        """`work(trials, indices)` for each chunk. Out of memory, it goes on with half."""
         count = self.devices.count
         each = math.ceil((chunk or self.chunk_size(len(trials))) / count)
         while len(part := trials[: each * count]):

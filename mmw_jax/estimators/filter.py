@@ -215,7 +215,7 @@ class AdaptiveFilter(AdaptiveEstimator):
     def _last_step(self, scenario: Scenario, iterations: int) -> float:
         with jax.ensure_compile_time_eval():
             step = float(self._setting("schedule").build(self.step_size)(iterations))
-            moments = self.weight.moments(np.sqrt([scenario.background_variance]))
+            moments = self.weight.moments(np.sqrt([float(scenario.background_variance)]))
         return step * min(1.0, max(float(moments[0][0]), 1e-3)) if moments else step
 
 

@@ -43,7 +43,7 @@ class NoiseFit(NamedTuple):
         return lax.fori_loop(0, steps, lambda _, fit: fit._step(powers, leverage), self)
 
     def simplest(self, powers: Powers, leverage: Scalar) -> "NoiseFit":
-        """This mixture, settled, if BIC prefers it despite two more unknowns, or else a Gaussian."""
+        """This mixture, settled, if BIC prefers it, or else a Gaussian."""
         mixture, gaussian = self.refit(powers, leverage, steps=32), self.gaussian(powers, leverage)
         evidence = (mixture.log_density(powers) - gaussian.log_density(powers)).sum()
         return choose(evidence > math.log(powers.size), mixture, gaussian)

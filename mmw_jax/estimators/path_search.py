@@ -3,7 +3,7 @@
 Paths that share a direction at one end are told apart only by the other end's few beams. There
 the best single atom is often not a path at all, and plain pursuit goes on to fit those few numbers
 with more false paths: the residual falls to the noise while H is wrong where no beam looks. Two
-moves prevent this. A path may split in two, and a cluster is searched again from another first atom.
+steps prevent this: a path may split in two, and a cluster is searched again from another atom.
 """
 
 import itertools
@@ -36,7 +36,7 @@ WEAK = 5.0
 CLUSTER = 0.4
 """Paths in one direction are a cluster if their unknowns take this share of an end's beams."""
 DENSE_CLUSTER = 0.6
-"""The share at which a cluster gets `DENSE_RESTARTS` times the restarts. False paths enlarge a cluster."""
+"""From this share on, a cluster gets `DENSE_RESTARTS` times the restarts."""
 DENSE_RESTARTS = 4
 
 
@@ -74,8 +74,8 @@ class Hypothesis(NamedTuple):
         return (self._log_density() - other._log_density()).sum()
 
     def beats(self, other: "Hypothesis") -> Bool[Array, ""]:
-        """Whether the gain exceeds the paths' penalties. It is discounted as the freedom left to check it
-        shrinks, as in an F-test."""
+        """Whether the gain exceeds the paths' penalties. As in an F-test, it is discounted as the
+        degrees of freedom left to check it shrink."""
         freedom = 1 - jnp.maximum(self.leverage, other.leverage)
         return freedom * self.gain(other) > self.penalties.sum() - other.penalties.sum()
 

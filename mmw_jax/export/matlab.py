@@ -25,7 +25,9 @@ def write(results: xr.Dataset, out: Path) -> list[Path]:
         values = results[name].transpose(*results.trials.dims, ...).values
         return values.reshape(len(rows), *(values.shape[results.trials.ndim :] or [1]))
 
-    per_trial = [str(name) for name in results if name.startswith("trial_") and name not in rows]
+    per_trial = [
+        name for name in map(str, results) if name.startswith("trial_") and name not in rows
+    ]
     fields = tables.field_names([name.removeprefix("trial_") for name in per_trial])
     variables = {
         "summary": {name: _column(column) for name, column in summary.items()},

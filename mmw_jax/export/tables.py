@@ -1,4 +1,4 @@
-"""What both formats hold, in floats and text alone, and users' labels as MATLAB and TeX take them."""
+"""What both formats hold, and users' labels as MATLAB and TeX take them."""
 
 import collections
 import re

@@ -1,4 +1,4 @@
-"""The look of every figure: one IEEE column, embedded fonts, and lines that differ without colour."""
+"""The style: one IEEE column, embedded fonts, and lines that differ without colour."""
 
 import contextlib
 import functools

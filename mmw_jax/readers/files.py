@@ -52,7 +52,7 @@ def read_array(path: str | PathLike[str], variable: str | None = None) -> np.nda
 
 
 def read_setting(path: Path, variable: str | None, usual: str | None = None) -> np.ndarray:
-    """`read_array` for a part's `path` and `variable`, which defaults to `usual` if that is held."""
+    """`read_array` for a part's `path` and `variable`, which defaults to `usual` if held."""
     try:
         if not variable and usual in [held.name for held in contents(path)]:
             variable = usual

@@ -57,8 +57,10 @@ def assemble(
 
     variables = {}
     for name, more in layout.items():
-        empty, kind = ("", object) if name in _TEXT else (np.nan, complex if more[1:] else float)
-        variables[name] = (*dims, *more), np.full((*shape, *map(sizes.get, more)), empty, kind)
+        empty = (
+            np.array("", object) if name in _TEXT else np.array(np.nan + 0j if more[1:] else np.nan)
+        )
+        variables[name] = (*dims, *more), np.tile(empty, (*shape, *(sizes[d] for d in more)))
     for record in records:
         columns = np.searchsorted(
             iterations, [] if record.iterations is None else record.iterations

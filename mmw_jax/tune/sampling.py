@@ -40,7 +40,7 @@ class Sampler:
         self._known: list[tuple[Any, np.ndarray]] = []
 
     def map(self, function: Callable[..., Any], cell: Cell, trials: np.ndarray, *more: Any) -> Any:
-        """`function((scenario, estimator, *more), trial)` for each trial, in the cell's precision."""
+        """`function((scenario, estimator, *more), trial)` for each trial."""
         model, size = (cell.scenario, cell.estimator, *more), coefficients(cell.scenario)
         program = Program([model], size, self.devices, cell.precision_on(self.devices))
         return program.map(function, trials).astype(float)

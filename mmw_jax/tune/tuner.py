@@ -145,9 +145,9 @@ def _parse(key: str, study: Study) -> tuple[str, ...]:
 def _targets(
     estimator: Any, path: tuple[str, ...] = (), prefix: str = ""
 ) -> Iterator[tuple[str, _Target]]:
-    """Each float field by its name in the estimator's section, where a weight's fields stand too."""
+    """Each float field by its name in the estimator's section, as a weight's fields are too."""
     part = _get(estimator, path)
-    for name, setting in parts.settings(type(part)).items():
+    for name, setting in parts.settings(part.__class__).items():
         value = getattr(part, name)
         if isinstance(value, parts.Part):
             inner = prefix if value is estimator.named_part() else f"{prefix}{name}."

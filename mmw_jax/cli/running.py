@@ -1,16 +1,14 @@
-"""The commands and their options. Each imports much, and only once it is asked for."""
+"""The commands that run a config."""
 
 import atexit
 import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from tqdm.auto import tqdm
-
-from mmw_jax.settings import InputError
 
 Config = Annotated[
     str, typer.Option("--config", metavar="FILE", help="A YAML file, or a bundled config's name.")
@@ -23,12 +21,8 @@ Backend = Annotated[
     str | None, typer.Option(metavar="cpu|gpu|tpu", help="Default: the best present.")
 ]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored trial.")]
-Results = Annotated[Path, typer.Argument(help="A results.nc, or the folder that holds one.")]
 
 _HOSTS = "Several hosts"
-_SUFFIXES = (".png", ".pdf", ".svg")
-_OTHER_IMAGES = (".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".ps", ".pgf", ".gif", ".webp")
-_KINDS = ".png, .pdf or .svg"
 
 
 def sweep(
@@ -95,67 +89,6 @@ def sweep(
         else:
             print(f"Results are in {run.out} ({results.attrs['compute_seconds']:.0f} s).")
     raise typer.Exit(code)
-
-
-def plot(
-    results: Results,
-    x: Annotated[
-        str | None, typer.Option("--x", metavar="KEY", help="iteration, estimator or a swept key.")
-    ] = None,
-    y: Annotated[str | None, typer.Option("--y", metavar="RESULT", help="Default: mse_db.")] = None,
-    lines: Annotated[
-        list[str] | None, typer.Option(metavar="KEY", help="A line per value. May be repeated.")
-    ] = None,
-    panels: Annotated[
-        list[str] | None, typer.Option(metavar="KEY", help="A panel per value. May be repeated.")
-    ] = None,
-    where: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="Keep only these rows. May be repeated."),
-    ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help=f"A folder, or a {_KINDS} file. Default: RESULTS/plots."),
-    ] = None,
-) -> None:
-    """Draw stored results: the figure that you describe, or else all those that suit the sweep."""
-    from mmw_jax import plots
-    from mmw_jax.results import load
-
-    data, results = plots.select(load(results), where or []), results.expanduser()
-    out = (out or (results if results.is_dir() else results.parent) / "plots").expanduser()
-    if out.suffix.lower() in _OTHER_IMAGES and not out.is_dir():
-        raise InputError(f"--out takes a folder, or a {_KINDS} file.")
-    single = out.suffix.lower() in _SUFFIXES
-    if not (x or y or lines or panels or single):
-        paths = plots.save_figures(data, out)
-    else:
-        figure = plots.plot(data, x, y or "mse_db", _split(lines), _split(panels))
-        if single:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            figure.savefig(out)
-        stem = "_vs_".join(plots.file_name(name) for name in (y or "mse_db", x) if name)
-        paths = [out] if single else plots.save(figure, out / stem)
-    print(*paths, sep="\n")
-
-
-def _split(given: list[str] | None) -> list[str] | None:
-    return [key.strip() for item in given for key in item.split(",")] if given else None
-
-
-def export(
-    results: Results,
-    format: Annotated[str, typer.Option(metavar="mat|pgfplots", help="What to write.")],
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="A folder, or a .mat file. Default: RESULTS/export."),
-    ] = None,
-) -> None:
-    """Write stored results as a MATLAB file, or as tables that pgfplots reads."""
-    from mmw_jax.export import export as write
-
-    first, *tables = write(results, format, out)
-    print(f"Wrote {first}" + (f", and {len(tables)} tables beside it." if tables else "."))
 
 
 def reproduce(
@@ -239,40 +172,3 @@ def benchmark(
         agree = (table.difference_db <= AGREEMENT_DB).all()
         print(f"The back ends {'agree' if agree else 'DO NOT agree'} within {AGREEMENT_DB} dB.")
         raise typer.Exit(0 if agree else 1)
-
-
-def _array_option(help: str) -> Any:
-    return typer.Option(metavar="AZ,EL", help=help)
-
-
-def estimate(
-    capture: Annotated[Path, typer.Argument(help="A .npz or .mat file that holds Y, W and F.")],
-    array: Annotated[
-        str | None, _array_option("The antennas at each end: 8,4 is planar, and 32 is linear.")
-    ] = None,
-    rx_array: Annotated[str | None, _array_option("Overrides --array at the receiver.")] = None,
-    tx_array: Annotated[str | None, _array_option("Overrides --array at the transmitter.")] = None,
-    estimator: Annotated[
-        str,
-        typer.Option(metavar="TYPE", help="A type, ./file.py:Name, or '{type: ..., key: value}'."),
-    ] = "robust_nomp",
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="A .npy, .npz or .mat file. Default: <capture>_estimate, here."
-        ),
-    ] = None,
-) -> None:
-    """Estimate H from measured pilots, Y = Wᴴ·H·F + noise, and draw its beamspace."""
-    from mmw_jax import capture as captures
-    from mmw_jax.config.text import parse_text
-
-    def layout(given: str | None) -> Any:
-        return given and parse_text(f"[{given.strip('[]() ')}]" if "," in given else given)
-
-    out = out or Path(f"{capture.stem}_estimate{capture.suffix}")
-    ends = {"rx_array": layout(rx_array), "tx_array": layout(tx_array)}
-    result = captures.estimate(
-        capture, layout(array), **ends, estimator=parse_text(estimator), out=out
-    )
-    print(result, f"Wrote {out}, and {captures.figure_stem(out)}.png and .pdf.", sep="\n")

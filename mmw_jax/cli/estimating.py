@@ -1,0 +1,43 @@
+"""The command that reads a capture."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _array_option(help: str) -> Any:
+    return typer.Option(metavar="AZ,EL", help=help)
+
+
+def estimate(
+    capture: Annotated[Path, typer.Argument(help="A .npz or .mat file that holds Y, W and F.")],
+    array: Annotated[
+        str | None, _array_option("The antennas at each end: 8,4 is planar, and 32 is linear.")
+    ] = None,
+    rx_array: Annotated[str | None, _array_option("Overrides --array at the receiver.")] = None,
+    tx_array: Annotated[str | None, _array_option("Overrides --array at the transmitter.")] = None,
+    estimator: Annotated[
+        str,
+        typer.Option(metavar="TYPE", help="A type, ./file.py:Name, or '{type: ..., key: value}'."),
+    ] = "robust_nomp",
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A .npy, .npz or .mat file. Default: <capture>_estimate, here."
+        ),
+    ] = None,
+) -> None:
+    """Estimate H from measured pilots, Y = Wᴴ·H·F + noise, and draw its beamspace."""
+    from mmw_jax import capture as captures
+    from mmw_jax.config.text import parse_text
+
+    def layout(given: str | None) -> Any:
+        return given and parse_text(f"[{given.strip('[]() ')}]" if "," in given else given)
+
+    out = out or Path(f"{capture.stem}_estimate{capture.suffix}")
+    ends = {"rx_array": layout(rx_array), "tx_array": layout(tx_array)}
+    result = captures.estimate(
+        capture, layout(array), **ends, estimator=parse_text(estimator), out=out
+    )
+    print(result, f"Wrote {out}, and {captures.figure_stem(out)}.png and .pdf.", sep="\n")
