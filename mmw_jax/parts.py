@@ -73,9 +73,6 @@ class Part(eqx.Module):
     def __check_init__(self) -> None:
         if has_plain_constructor(type(self)):
             checked, faults = check_settings(type(self), settings_of(self))
-            for name, value in checked.items():
-                if values.is_tracer(value) and values.is_static(settings(type(self))[name].hint):
-                    faults.append((name, "cannot be traced. Only a real number can."))
             faults.check()
             vars(self).update(checked)
         self._check_together()
@@ -111,8 +108,15 @@ def _declare_fields(cls: type) -> None:
         if name in hints and values.is_static(hints[name]):
             if not isinstance(field, dataclasses.Field):
                 field = dataclasses.field(default=field)
-            field.metadata = types.MappingProxyType({**field.metadata, "static": True})
+            marks = {"converter": functools.partial(_static, name), **field.metadata}
+            field.metadata = types.MappingProxyType(marks | {"static": True})
             setattr(cls, name, field)
+
+
+def _static(name: str, value: Any) -> Any:
+    if values.is_tracer(value):
+        raise SettingError(name, "cannot be traced. Only a real number can.")
+    return value.tolist() if eqx.is_array(value) else value
 
 
 def _withdraw_theory(cls: type) -> None:

@@ -2,6 +2,8 @@
 
 import sys
 
+import command
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -118,18 +120,70 @@ def test_changed_source_is_computed_again(run, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["Weighted", "function"])
-def test_changed_data_behind_a_computed_path_is_computed_again(run, tmp_path, name):
+@pytest.mark.parametrize("settings", [{}, {"depends_on": "reader.npy"}], ids=["JAX", "NumPy"])
+def test_changed_data_behind_a_computed_path_is_computed_again(
+    run, tmp_path, settings, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "reader.py").write_text(READER)
-    experiment = {"iterations": 2, "estimators": {"mine": {"type": f"{tmp_path}/reader.py:{name}"}}}
+    mine = {"type": f"reader.py:{'function' if settings else 'Weighted'}"} | settings
     for gain, computed in [(1.0, 4), (1.0, 0), (0.5, 4)]:
         np.save(tmp_path / "reader.npy", gain)
-        run(experiment)
+        run({"iterations": 2, "estimators": {"mine": mine}})
         assert run.computed == computed
 
 
+def test_a_changed_operation_in_a_distant_module_is_computed_again(run, tmp_path, monkeypatch):
+    (tmp_path / "far").mkdir()
+    monkeypatch.syspath_prepend(tmp_path / "far")
+    (tmp_path / "mine.py").write_text(
+        WEIGHT.replace("gains", "mmw_far").format("1").replace("GAIN *", "GAIN(abs(error)) *")
+    )
+    found = []
+    for formula, computed in [("size", 4), ("size", 0), ("size**4", 4)]:
+        (tmp_path / "far/mmw_far.py").write_text(f"GAIN = lambda size: 1 / (1 + {formula})")
+        found.append(run({"estimators": {"mine": f"{tmp_path}/mine.py:Mine"}}).mse_db.item())
+        assert run.computed == computed
+    assert found[0] == found[1] != found[2]
+
+
+def host(Y, W, F):
+    return W @ Y[0] @ F.conj().T
+
+
+class CallsBack(ErrorWeight):
+    def weigh(self, error):
+        return jax.pure_callback(np.ones_like, error.real, error.real, vmap_method="sequential")
+
+
 @pytest.mark.slow
-def test_a_notebooks_class_is_never_reused(run):
+@pytest.mark.parametrize(
+    ("mine", "reason"),
+    [
+        ("reader.py:function", "list the files that the NumPy function reads in depends_on"),
+        ({"type": host, "depends_on": []}, "a NumPy function must be named as ./file.py:name"),
+        (CallsBack, "it calls back into Python"),
+    ],
+)
+def test_what_cannot_be_known_is_computed_again_and_says_why(
+    run, tmp_path, monkeypatch, capsys, mine, reason
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "reader.py").write_text(READER)
+    np.save(tmp_path / "reader.npy", 1.0)
+    for _ in range(2):
+        run({"iterations": 2, "estimators": {"mine": mine}})
+        assert run.computed == 4
+    assert f"mine is never reused: {reason}" in capsys.readouterr().out
+
+
+def test_depends_on_names_files_that_exist(run):
+    with pytest.raises(mmw_jax.InputError, match=r"mine\.depends_on: there is no file"):
+        run({"estimators": {"mine": {"type": host, "depends_on": ["absent.txt"]}}})
+
+
+@pytest.mark.slow
+def test_a_notebooks_class_is_reused_until_what_it_computes_changes(run):
     gain = [1.0]
 
     class Mine(ErrorWeight):
@@ -137,9 +191,35 @@ def test_a_notebooks_class_is_never_reused(run):
             return gain[0] + 0 * error.real
 
     first = run({"estimators": {"mine": Mine()}})
+    run({"estimators": {"mine": Mine()}})
+    assert run.computed == 0
     gain[0] = 3.0
     assert run({"estimators": {"mine": Mine()}}).mse_db != first.mse_db
     assert run.computed == 4
+
+
+NETWORK = """
+import equinox as eqx, jax, jax.numpy as jnp
+from mmw_jax.estimators import ErrorWeight
+
+class Learned(ErrorWeight):
+    network: eqx.nn.MLP = eqx.field(default_factory=lambda: eqx.nn.MLP(
+        "scalar", "scalar", 4, 1, jax.nn.{activation}, jax.nn.sigmoid, key=jax.random.key({seed})))
+
+    def weigh(self, error):
+        return jnp.vectorize(self.network)(abs(error))
+"""
+
+
+@pytest.mark.slow
+def test_a_network_resumes_in_another_process_until_it_changes(tmp_path):
+    words = command.arguments(
+        tmp_path, SMALL | {"estimators": "./mine.py:Learned"}, tmp_path / "out"
+    )
+    for activation, seed, reused in [("relu", 0, 0), ("relu", 0, 4), ("relu", 1, 0), ("elu", 1, 0)]:
+        (tmp_path / "mine.py").write_text(NETWORK.format(activation=activation, seed=seed))
+        code, output = command.run(words)
+        assert (code, f"; {reused} trials reused" in output) == (0, True)
 
 
 @pytest.mark.parametrize(
