@@ -57,7 +57,7 @@ def shown(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return {None: "empty", True: "true", False: "false"}[value]
     short = reprlib.Repr()
-    short.maxstring = short.maxother = 60
+    short.maxstring, short.maxother, short.maxlevel = 60, 60, 2
     return " ".join(short.repr(value).split())
 
 

@@ -1,4 +1,4 @@
-"""docs/config.md is generated, and covers every setting."""
+"""docs/config.md and docs/api.md are generated, and the first covers every setting."""
 
 import runpy
 
@@ -14,3 +14,10 @@ def test_the_page_is_current(pytestconfig):
         for name, cls in parts.built_in(kind).items():
             assert f"### `{name}`" in page
             assert [key for key in parts.settings(cls) if f"| `{key}` |" not in page] == []
+
+
+def test_the_api_page_is_current(pytestconfig, monkeypatch):
+    monkeypatch.syspath_prepend(pytestconfig.rootpath / "scripts")
+    script = runpy.run_module("api_reference")
+    page = script["TARGET"].read_text(encoding="utf-8")
+    assert page == script["render"](), "Run: python scripts/api_reference.py"

@@ -24,7 +24,7 @@ from mmw_jax import cli, config
 from mmw_jax.estimators import BatchEstimator
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 TRIALS, ITERATIONS = 2, 20
 
 BLOCK = re.compile(r"^(?: *<!-- test: ([^\n]*?) -->\n+)?( *)```(\w*)\n(.*?)^\2```", re.S | re.M)

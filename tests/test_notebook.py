@@ -46,6 +46,7 @@ def test_the_notebook_installs_and_runs_without_touching_jax(colab, tmp_path):
     assert str(colab) in shown(notebook.cells[-1])
     assert not list(colab.glob("jax*"))
     assert f"JAX {jax.__version__} on " in cells["backend"].outputs[-1]["text"]
+    assert "MSE 5." in cells["core"].outputs[-1]["text"]  # −42.4 dB is 5.8e-5.
     assert "Cauchy passes" in shown(cells["estimator"])
     assert all(len(shown(cells[name], "image/png")) > 10_000 for name in ("curves", "compare"))
     assert "trials_per_second" in shown(cells["benchmark"])
