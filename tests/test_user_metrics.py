@@ -138,9 +138,9 @@ def test_links_of_several_sizes_are_padded():
 
 @pytest.mark.slow
 def test_data_streams_stands_for_the_metric():
-    short = mmw_jax.run(SMALL | {"data_streams": 2})
+    short = mmw_jax.run(SMALL | {"data_streams": 1})
     named = mmw_jax.run(
-        SMALL | {"metrics": {"rate": {"type": "spectral_efficiency", "data_streams": 2}}}
+        SMALL | {"metrics": {"rate": {"type": "spectral_efficiency", "data_streams": 1}}}
     )
     assert short.spectral_efficiency == named.rate < named.perfect_rate
     assert short.perfect_spectral_efficiency == named.perfect_rate

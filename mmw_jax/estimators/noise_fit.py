@@ -71,7 +71,9 @@ class NoiseFit(NamedTuple):
 
     def _log_parts(self, powers: Powers) -> tuple[Powers, Powers]:
         quiet = jnp.log((1 - self.probability) / self.background) - powers / self.background
-        return quiet, jnp.log(self.probability / self.impulse) - powers / self.impulse
+        # Taken apart at p = 0, where the logarithm has no derivative.
+        loud = jnp.where(self.probability > 0, jnp.log(self.probability / self.impulse), -jnp.inf)
+        return quiet, loud - powers / self.impulse
 
 
 def pool(samples: Samples, precisions: Powers) -> tuple[Pooled, Precisions]:
