@@ -77,6 +77,14 @@ class Dictionary(Part):
         """Λ, elements × atoms, on the host in float64."""
         return _atoms(self, geometry)
 
+    def gain(self, geometry: Geometry) -> float:
+        """The largest eigenvalue of ΛΛᴴ. A cosine grid is a tight frame."""
+        if self.spacing == "cosine":
+            return self.size(geometry) / geometry.size
+        return math.prod(
+            float(np.linalg.norm(self.atoms(Geometry(n)), 2)) ** 2 for n in geometry.axes.values()
+        )
+
     def _axis(self, elements: int) -> np.ndarray:
         points = self.oversampling * elements if elements > 1 else 1
         grid = np.arange(points) / points
@@ -121,6 +129,11 @@ class Link(eqx.Module):
     def beamspace_shape(self) -> tuple[int, int]:
         """The shape of the coefficients X."""
         return self.dictionary.size(self.rx), self.dictionary.size(self.tx)
+
+    @property
+    def dictionary_gain(self) -> float:
+        """The largest eigenvalue of ΛΛᴴ at both ends together, which is 1 for a unitary Λ."""
+        return self.dictionary.gain(self.rx) * self.dictionary.gain(self.tx)
 
     def atoms(self) -> tuple[Complex[Array, "rx rx_atoms"], Complex[Array, "tx tx_atoms"]]:
         """Λ_rx and Λ_tx."""

@@ -11,12 +11,17 @@ RECORD = ".mmw-jax-files"
 """In each folder that a command writes to: a line with the command and a hash for each file."""
 
 
+def is_foreign(command: str, path: Path) -> bool:
+    """Whether the file is there, and is not as `command` wrote it."""
+    record = path.parent / RECORD
+    known = record.read_text("utf-8", "replace").splitlines() if record.is_file() else []
+    return path.is_file() and _line(command, path) not in known
+
+
 def check_replaceable(command: str, paths: Iterable[Path], force: bool = False) -> None:
-    """Raises `InputError` if one of the files is there, and is not as `command` wrote it."""
-    for path in paths if not force else ():
-        record = path.parent / RECORD
-        known = record.read_text("utf-8", "replace").splitlines() if record.is_file() else []
-        if path.is_file() and _line(command, path) not in known:
+    """Raises `InputError` for a file that is not the command's to replace."""
+    for path in paths:
+        if not force and is_foreign(command, path):
             raise InputError(
                 f"{path} is there already, and is not as `{command}` wrote it. Choose another "
                 "name, or replace it with --force (force=True in Python)."

@@ -228,7 +228,8 @@ def find_type(kind: Any, value: Any, folder: Path = Path()) -> type:
         fault = "is empty" if value is None else f"unknown type {shown(value)}"
         listed = "," in str(value)
         advice = "A list goes in [brackets]." if listed else "For your own: ./file.py:Name."
-        raise InputError(f"{fault}. {suggest(value, built_in(kind))} {advice}")
+        known = suggest(value, built_in(kind)) if squeezed else f"No built-in is a {kind.__name__}."
+        raise InputError(f"{fault}. {known} {advice}")
     found: Any = value if inspect.isclass(value) else kind._from_function(value)
     if not issubclass(found, kind):
         raise InputError(f"{found.__name__} must be a subclass of mmw_jax's {kind.__name__}.")

@@ -19,11 +19,11 @@ PHASES = {"type": "random_phase", "rx_beams": 5, "tx_beams": 4}
 
 
 def assert_slopes(error, at, step):
-    """Both modes against a central difference."""
+    """Both modes against a difference. A pursuit's choices can make the error jump on one side."""
     both = jax.jit(jax.vmap(lambda x: jax.jvp(error, (x,), (1.0,))))
-    (below, _, above), (_, forward, _) = np.array(both(at + step * jnp.array([-1.0, 0, 1])))
+    errors, (_, forward, _) = np.array(both(at + step * jnp.array([-1.0, 0, 1])))
     assert forward != 0
-    np.testing.assert_allclose(forward, (above - below) / (2 * step), rtol=0.03)
+    assert np.isclose(forward, np.diff(errors) / step, rtol=0.03, atol=0).any()
     np.testing.assert_allclose(jax.grad(error)(at), forward, rtol=1e-3)
 
 

@@ -1,5 +1,6 @@
 """The `mmw-jax` command. Exit codes: 0 done, 1 failed, 2 bad input, 130 interrupted."""
 
+import io
 import signal
 import sys
 
@@ -15,6 +16,8 @@ COMMANDS = (sweep, plot, export, reproduce, tune, benchmark, estimate)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # It may take nothing but ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.info.help = "Monte Carlo simulation of robust mmWave MIMO channel estimation."

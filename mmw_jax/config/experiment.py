@@ -7,7 +7,6 @@ from annotated_types import Ge, Le
 
 from mmw_jax.engine.devices import Backend
 from mmw_jax.estimators import Lms, RffMcc
-from mmw_jax.estimators.base import DEFAULT_STEP_SIZE
 from mmw_jax.scenario import ScenarioSettings
 from mmw_jax.settings import Count, Positive
 from mmw_jax.trial import DEFAULT_ITERATIONS
@@ -26,8 +25,8 @@ class Experiment(ScenarioSettings):
     """Monte Carlo trials per point: one number, or one for each back end."""
     iterations: Count = DEFAULT_ITERATIONS
     """Pilot blocks per trial."""
-    step_size: Positive = DEFAULT_STEP_SIZE
-    """μ, for each adaptive estimator that sets none of its own."""
+    step_size: Positive | None = None
+    """μ, for each adaptive estimator that sets none. Default: 0.007, less if λ_max is large."""
     data_streams: Count | None = None
     """If set, also report the spectral efficiency of this many streams."""
     precision: Literal["auto", "float64"] = "auto"

@@ -16,7 +16,6 @@ from mmw_jax.config.text import Origin, Problems
 from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
 from mmw_jax.engine.devices import Backend, claim_cores
 from mmw_jax.engine.simulation import Cell
-from mmw_jax.estimators import as_estimator
 from mmw_jax.metrics import SpectralEfficiency
 from mmw_jax.settings import shown
 
@@ -149,10 +148,11 @@ def _rows(tree: Tree, sweep: list[Axis]) -> Iterator[Row]:
                 if not changed.has(at):
                     continue
                 with changed.reporting(at):
-                    estimator = as_estimator(changed.value(at), step_size=chosen.step_size)
+                    estimator = parts.make(GROUPS[at[:1]], changed.value(at))
                     if "iterations" not in dict(faults):
                         estimator.block_count(chosen.iterations)
                     if built:
+                        estimator = estimator.with_step_size(chosen.step_size, built)
                         ready = prepare(estimator, built.link, int(built.seed))
                         rest = metrics, chosen.keep_estimates, chosen.precision
                         cell = Cell(built, ready, chosen.iterations, *rest)

@@ -7,6 +7,7 @@ import importlib.metadata
 import json
 import platform
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -126,7 +127,7 @@ class Run:
         if out:
             outputs.check_writable(out)
         if not quiet:
-            print(preview.header(self.plan), flush=True)
+            _say(preview.header(self.plan))
         began = time.perf_counter()
         total = sum((task.trials - task.reused) * task.cost for task in self.plan.tasks)
         layout = "{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining} {desc}"
@@ -144,12 +145,9 @@ class Run:
             results = self._dataset(values).assign_attrs(
                 partial=int(partial), compute_seconds=time.perf_counter() - began
             )
-            if (
-                out
-                and (archive := outputs.publish(results, out, figures and not partial))
-                and not quiet
-            ):
-                print(f"The results that were in {out} are now in {archive}.")
+            archive = out and outputs.publish(results, out, figures and not partial)
+            if archive and not quiet:
+                _say(f"The files that were in the way in {out} are now in {archive}.")
         if partial or stop.is_set():
             raise Interrupted(results)
         return results
@@ -175,6 +173,12 @@ class Run:
         shared = {axis.name: axis.labels for axis in study.shared_axes}
         names = [axis.name for axis in study.axes]
         return dataset.assemble(shared, names, records, self.metrics, provenance)
+
+
+def _say(text: str) -> None:
+    """Prints to a stream of any encoding."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def versions() -> dict[str, str]:

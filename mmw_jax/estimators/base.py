@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
-from mmw_jax.parts import Part, for_theory, make, replaced, settings_of
+from mmw_jax.parts import Part, for_theory, make, replaced, settings, settings_of
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Count, SettingError
 
@@ -38,9 +38,23 @@ class Estimator(Part):
 
         return numpy_estimator(function)
 
-    def _with_step_size(self, step_size: float) -> "Estimator":
-        unset = settings_of(self).get("step_size", 0) is None
-        return replaced(self, step_size=step_size) if unset else self
+    def with_step_size(self, step_size: float | None, scenario: Scenario | None) -> "Estimator":
+        """The estimator that runs, with that step size or the default where it sets none."""
+        changes: dict[str, Any] = {
+            name: inner.with_step_size(step_size, scenario) for name, inner in self._inner().items()
+        }
+        if settings_of(self).get("step_size", 0) is None:
+            changes["step_size"] = default_step(scenario) if step_size is None else step_size
+        return replaced(self, **changes)
+
+    def prepare(self, link: Link, seed: int) -> Part:
+        return replaced(
+            self, **{k: inner.prepare(link, seed) for k, inner in self._inner().items()}
+        )
+
+    def _inner(self) -> dict[str, "Estimator"]:
+        """The settings that are annotated `Estimator`, and so are run as any other is."""
+        return {k: getattr(self, k) for k, s in settings(type(self)).items() if s.kind is Estimator}
 
     @abc.abstractmethod
     def is_adaptive(self) -> bool:
@@ -146,17 +160,24 @@ class BatchEstimator(Estimator):
         return self.block_count(iterations) + 2000
 
 
+def default_step(scenario: Scenario | None) -> float:
+    """0.007, over the gain of an end that has more beams than antennas."""
+    ends = zip(scenario.block_shape, scenario.link.shape, strict=True) if scenario else ()
+    return DEFAULT_STEP_SIZE / math.prod(max(1, beams / antennas) for beams, antennas in ends)
+
+
 def as_estimator(
-    value: Any, scenario: Scenario | None = None, step_size: float = DEFAULT_STEP_SIZE
+    value: Any, scenario: Scenario | None = None, step_size: float | None = None
 ) -> Any:
     """An estimator that is ready to run, from whatever a config takes for one.
 
     That is an estimator or a weight (object or class), a NumPy function of (Y, W, F), a type's
-    name, or a mapping of a `type` and settings. It takes `step_size` if it leaves its own unset,
-    and is prepared for `scenario` if one is given.
+    name, or a mapping of a `type` and settings. It is prepared for `scenario` if one is given. If
+    it sets no step size, it takes `step_size`, or else a config's default for that scenario.
 
-    >>> as_estimator({"type": "mcc", "kernel_gamma": 0.01}).step_size
-    0.007
+    >>> fine = Scenario.create(array=8, dictionary={"oversampling": 2})
+    >>> as_estimator("lms").step_size, as_estimator("lms", fine).step_size
+    (0.007, 0.00175)
     """
-    estimator = make(Estimator, value)._with_step_size(step_size)  # type: ignore[type-abstract]
+    estimator = make(Estimator, value).with_step_size(step_size, scenario)  # type: ignore[type-abstract]
     return estimator.prepare(scenario.link, scenario.seed) if scenario else estimator

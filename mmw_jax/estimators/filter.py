@@ -13,7 +13,7 @@ from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
 
 from mmw_jax.arrays import Link
 from mmw_jax.draws import Shape
-from mmw_jax.estimators.base import DEFAULT_STEP_SIZE, AdaptiveEstimator, Estimator
+from mmw_jax.estimators.base import DEFAULT_STEP_SIZE, AdaptiveEstimator, Estimator, default_step
 from mmw_jax.estimators.schedules import Constant, Schedule
 from mmw_jax.fastmath import inverse_magnitude, scaled
 from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
@@ -93,7 +93,9 @@ class Weight(Estimator):
     def float64_reason(self, scenario: Scenario, iterations: int) -> str | None:
         return None
 
-    def _with_step_size(self, step_size: float) -> "AdaptiveFilter":
+    def with_step_size(self, step_size: float | None, scenario: Scenario | None) -> Estimator:
+        if step_size is None:  # The filter works on the dictionary, whose gain is part of λ_max.
+            step_size = default_step(scenario) / (scenario.link.dictionary_gain if scenario else 1)
         return AdaptiveFilter(self, step_size)
 
 
