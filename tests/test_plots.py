@@ -1,5 +1,7 @@
 """Figures of stored results: what they show, the house style, and `mmw-jax plot`."""
 
+from pathlib import Path
+
 import matplotlib as mpl
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from matplotlib.text import Text
 
 import mmw_jax
 from mmw_jax import cli, plots
-from mmw_jax.plots import style
+from mmw_jax.plots import automatic, style
 from mmw_jax.settings import InputError
 
 ODD_LABEL = r"_mine $\alpha^$ 50%"
@@ -45,17 +47,33 @@ def one_noise(results):
 
 
 def legend(figure):
-    return [text.get_text() for text in figure.legends[0].get_texts()]
+    return [text.get_text() for text in figure.legends[0].get_texts() if text.get_text()]
 
 
 def data_lines(panel):
-    return [line for line in panel.lines if line.get_label().startswith("_")]
+    return [line for line in panel.lines if line.get_label() == "result"]
 
 
-def marks(panel, name):
-    return [
-        tuple(xy) for line in panel.lines if line.get_label() == name for xy in line.get_xydata()
-    ]
+def points(panel, name):
+    return np.concatenate([line.get_xydata() for line in panel.lines if line.get_label() == name])
+
+
+def marks(panel):
+    crosses = [line for line in panel.lines if line.get_marker() == "x"]
+    return [tuple(xy) for line in crosses for xy in line.get_xydata()]
+
+
+def drawn(figure):
+    """The names of all that the panels hold."""
+    return {a.get_label() for p in figure.axes for a in (*p.lines, *p.patches, *p.collections)}
+
+
+@pytest.fixture(scope="module")
+def healthy(one_noise):
+    return one_noise.sel(estimator=["lms"]).assign(
+        heavy_tailed=lambda rows: 0 * rows.trials,
+        curve_heavy_tailed=lambda rows: 0 * rows.curve_db,
+    )
 
 
 def test_learning_curves_are_the_stored_ones_beside_their_theory(results):
@@ -64,17 +82,117 @@ def test_learning_curves_are_the_stored_ones_beside_their_theory(results):
     (line,) = data_lines(panel)
     np.testing.assert_array_equal(line.get_xdata(), row.iteration)
     np.testing.assert_array_equal(line.get_ydata(), row.curve_db.squeeze())
-    np.testing.assert_array_equal(
-        np.array(marks(panel, "theory"))[:, 1], row.curve_theory_db.squeeze()
-    )
-    (band,) = panel.collections[0].get_paths()
-    edges = np.concatenate([row.curve_low_db.squeeze(), row.curve_high_db.squeeze()])
-    assert np.isin(edges, band.vertices[:, 1]).all()
+    np.testing.assert_array_equal(points(panel, "theory")[:, 1], row.curve_theory_db.squeeze())
     assert panel.get_title() == "lms, p = 0.1, SNR = 10 dB"
 
 
+@pytest.mark.parametrize("x", ["iteration", "snr_db", "estimator"])
+def test_a_default_figure_has_its_results_and_one_reference(healthy, x):
+    figure = plots.plot(healthy, x)
+    assert drawn(figure) == {"result", "theory"}
+    assert legend(figure)[-1] == "Theory" and not figure.texts
+
+
+def test_the_bound_is_the_reference_of_batch_estimators(one_noise):
+    rows = one_noise.sel(estimator=["ls"])
+    figure = plots.plot(rows, "snr_db")
+    assert drawn(figure) - {"marks"} == {"result", "bound"}
+    np.testing.assert_array_equal(points(figure.axes[0], "bound")[:, 1], rows.crb_db.squeeze())
+
+
 @pytest.mark.parametrize(
-    ("lines", "panels", "titles", "drawn"),
+    ("x", "name", "variable"),
+    [
+        ("snr_db", "bound", "crb_db"),
+        ("snr_db", "median", "median_db"),
+        ("snr_db", "eq30", "paper_eq30_db"),
+        ("iteration", "median", "curve_median_db"),
+        ("iteration", "floor", "theory_db"),
+        ("iteration", "eq30", "paper_eq30_db"),
+    ],
+)
+def test_an_overlay_is_switched_on_by_name(healthy, x, name, variable):
+    figure = plots.plot(healthy, x, show=name, hide="theory")
+    assert drawn(figure) == {"result", name}
+    heights, (low, high) = points(figure.axes[0], name)[:, 1], figure.axes[0].get_ylim()
+    assert set(heights) == set(healthy[variable].values.flat)
+    assert low < heights.min() and heights.max() < high
+
+
+def test_an_interval_is_drawn_only_where_it_can_be_trusted(healthy):
+    rows = healthy.assign(heavy_tailed=healthy.heavy_tailed + (healthy.snr_db == 0))
+    (panel,) = plots.plot(rows, "snr_db", show="interval").axes
+    ends = np.array([rows.mse_low_db.squeeze(), rows.mse_high_db.squeeze()])[:, 1:]
+    heights = points(panel, "interval")[:, 1]
+    assert set(heights[~np.isnan(heights)]) == set(ends.flat)
+    row = healthy.sel(snr_db=[10])
+    row = row.assign(curve_heavy_tailed=row.curve_heavy_tailed + (row.iteration < 100))
+    (band,) = plots.plot(row, show="interval", ylim=(-60, 20)).axes[0].patches
+    late = row.sel(iteration=slice(100, None))
+    assert set(band.get_xy()[:, 1]) == {
+        *late.curve_low_db.values.flat,
+        *late.curve_high_db.values.flat,
+    }
+
+
+def test_a_users_metric_has_its_interval_and_its_bound(healthy):
+    gain = -healthy.mse_db
+    rows = healthy.assign(
+        gain_db=gain, gain_db_low=gain - 1, gain_db_high=gain + 2, perfect_gain_db=gain + 5
+    ).assign_attrs(metrics='["gain_db", "perfect_gain_db"]')
+    figure = plots.plot(rows, y="gain_db", show="interval")
+    (panel,) = figure.axes
+    for name, first in {"result": 0, "interval": -1, "bound": 5}.items():
+        assert points(panel, name)[0, 1] == gain.values.flat[0] + first
+    assert panel.get_ylabel() == "gain (dB)" and "Perfect knowledge" in legend(figure)
+
+
+def test_labels_title_limits_and_width_are_the_users(results):
+    figure = plots.plot(
+        results.sel(estimator=["lms", "ls"]),
+        "snr_db",
+        lines="estimator",
+        labels={"lms": "LMS", "probability": "ε", "theory": "Eq. 12"},
+        title="Costs $5 or $6",
+        xlabel="Pilot SNR (dB)",
+        ylabel="",
+        xlim=(5, None),
+        ylim=(-40, 0),
+        width=7.16,
+        show="note",
+    )
+    assert legend(figure)[:3] == ["LMS", "ls", "Eq. 12"]
+    assert [panel.get_title() for panel in figure.axes] == ["ε = 0.01", "ε = 0.1"]
+    title, note = (text.get_text() for text in figure.texts)
+    assert title == r"Costs \$5 or \$6" and note.endswith("background noise only. 8 trials.")
+    assert (figure.axes[1].get_xlabel(), figure.axes[1].get_ylabel()) == ("Pilot SNR (dB)", "")
+    assert {(p.get_xlim(), p.get_ylim()) for p in figure.axes} == {((5, 21.2), (-40, 0))}
+    assert figure.get_figwidth() == 7.16
+
+
+def test_markers_limits_and_marks_follow_the_part_that_is_shown(one_noise):
+    row = one_noise.sel(estimator=[ODD_LABEL], snr_db=[20])
+    (panel,) = plots.plot(row, xlim=(0, 50)).axes
+    (line,) = data_lines(panel)
+    marked = line.get_xdata()[line.get_markevery()]
+    assert len(marked) == 5 and marked.max() <= 50
+    assert marks(panel) == [(50, row.curve_db.sel(iteration=50).item())]
+    assert panel.get_ylim()[0] > row.curve_db.min()
+
+
+def test_a_long_run_gets_the_scale_that_shows_its_transient(healthy):
+    assert plots.plot(healthy).axes[0].get_xscale() == "linear"
+    uneven = np.r_[healthy.iteration[:100], np.linspace(1e4, 1e6, healthy.sizes["iteration"] - 100)]
+    long = healthy.assign_coords(iteration=uneven.astype(int))
+    long = long.assign(settling_iterations=0 * long.trials + 30)
+    (panel,) = plots.plot(long).axes
+    assert (panel.get_xscale(), panel.get_xlim()) == ("log", (1, 1e6))
+    for choice in ({"xscale": "linear"}, {"xlim": (0, 100)}):
+        assert plots.plot(long, **choice).axes[0].get_xscale() == "linear"
+
+
+@pytest.mark.parametrize(
+    ("lines", "panels", "titles", "shown"),
     [
         ("estimator", None, ["p = 0.01", "p = 0.1"], [(0.01, "lms"), (0.01, "ls")]),
         (None, "estimator", ["lms", "ls"], [(0.01, "lms"), (0.1, "lms")]),
@@ -82,11 +200,11 @@ def test_learning_curves_are_the_stored_ones_beside_their_theory(results):
         (None, [], [""], [(0.01, "lms"), (0.01, "ls"), (0.1, "lms"), (0.1, "ls")]),
     ],
 )
-def test_lines_and_panels_are_as_chosen(results, lines, panels, titles, drawn):
+def test_lines_and_panels_are_as_chosen(results, lines, panels, titles, shown):
     figure = plots.plot(results.sel(estimator=["lms", "ls"]), "snr_db", "nmse_db", lines, panels)
     assert [panel.get_title() for panel in figure.axes] == titles
     assert (figure.axes[-1].get_xlabel(), figure.axes[0].get_ylabel()) == ("SNR (dB)", "NMSE (dB)")
-    for line, (probability, label) in zip(data_lines(figure.axes[0]), drawn, strict=True):
+    for line, (probability, label) in zip(data_lines(figure.axes[0]), shown, strict=True):
         expected = results.nmse_db.sel({"noise.probability": probability, "estimator": label})
         np.testing.assert_array_equal(line.get_xydata(), np.column_stack([SNRS, expected]))
 
@@ -116,19 +234,33 @@ def test_unsettled_and_diverged_rows_are_marked(one_noise):
     point = one_noise.sel(snr_db=[20])
     figure = plots.plot(point)
     (panel,) = figure.axes
-    assert marks(panel, "not settled") == [
-        (200, point.final_mse_db.sel(estimator=ODD_LABEL).item())
-    ]
-    ((iteration, height),) = marks(panel, "diverged")
+    unsettled, (iteration, height) = marks(panel)
+    assert unsettled == (200, point.final_mse_db.sel(estimator=ODD_LABEL).item())
     assert iteration < 20 and height == panel.get_ylim()[1] < 50
-    assert {"not settled", "diverged"} <= set(legend(figure))
-    assert not {"not settled", "diverged"} & set(legend(plots.plot(point.sel(estimator=["lms"]))))
+    assert legend(figure)[-1] == "Diverged or not settled"
+    bare = plots.plot(point, hide=["marks", "legend"])
+    assert not marks(bare.axes[0]) and not bare.legends
+
+
+@pytest.mark.parametrize("x", ["iteration", "snr_db", "estimator"])
+@pytest.mark.parametrize(
+    ("flag", "reason"), [("partial", "Partial"), ("heavy_tailed", "Heavy-tailed")]
+)
+def test_every_doubtful_value_gets_the_same_mark(healthy, x, flag, reason):
+    rows = healthy.assign({flag: healthy[flag] + (healthy.snr_db == 10)})
+    figure = plots.plot(rows, x)
+    ((*point,),) = [mark for panel in figure.axes for mark in marks(panel)]
+    assert rows["final_mse_db" if x == "iteration" else "mse_db"].sel(snr_db=10).item() in point
+    assert legend(figure)[-1] == reason
 
 
 def test_a_diverged_row_is_marked_on_the_edge_and_stretches_no_axis(one_noise):
-    (panel,) = plots.plot(one_noise, "snr_db").axes
-    assert marks(panel, "diverged") == [(snr, panel.get_ylim()[1]) for snr in SNRS]
-    assert panel.get_ylim()[1] < one_noise.paper_eq30_db.max() + 5  # The highest finite value.
+    rows = one_noise.sel(estimator=["lms", "wild"])
+    (panel,) = plots.plot(rows, "snr_db").axes
+    assert marks(panel)[-3:] == [(snr, panel.get_ylim()[1]) for snr in SNRS]
+    assert panel.get_ylim()[1] < rows.mse_db.sel(estimator="lms").max() + 5
+    (panel,) = plots.plot(rows, "snr_db", xlim=(5, 25), ylim=(-30, -20)).axes
+    assert marks(panel)[-2:] == [(10, -20), (20, -20)] and (0, -20) not in marks(panel)
 
 
 def test_a_mean_that_levels_off_far_above_its_floor_is_marked_and_has_no_settling_time(one_noise):
@@ -136,7 +268,7 @@ def test_a_mean_that_levels_off_far_above_its_floor_is_marked_and_has_no_settlin
     rows = rows.assign(theory_db=rows.theory_db.where(rows.snr_db != 10, -60))
     assert not rows.stalled.any()  # As when all trials stall: none is above the median.
     (panel,) = plots.plot(rows, "snr_db", "settling_iterations").axes
-    assert marks(panel, "stalled trials") == [(10, panel.get_ylim()[1])]
+    assert marks(panel) == [(10, panel.get_ylim()[1])]
     assert np.isnan(data_lines(panel)[0].get_ydata()).tolist() == [False, True, False]
 
 
@@ -161,11 +293,14 @@ def test_a_character_that_no_font_has_is_reported_once(one_noise, tmp_path, capl
 
 
 @pytest.mark.parametrize("x", ["iteration", "snr_db", "estimator"])
-def test_a_figure_fits_a_column_with_its_legend_clear_of_the_data(one_noise, x):
-    figure = plots.plot(one_noise, x)
+@pytest.mark.parametrize(
+    "choices", [{}, {"width": 2.5, "title": "Errors", "show": "note"}], ids=str
+)
+def test_a_figure_fits_its_width_with_its_legend_clear_of_the_data(one_noise, x, choices):
+    figure = plots.plot(one_noise, x, **choices)
     with style.context():
         figure.draw_without_rendering()
-    assert figure.get_figwidth() == 3.5
+    assert figure.get_figwidth() == choices.get("width", 3.5)
     key = figure.legends[0].get_window_extent()
     boxes = [panel.get_tightbbox() for panel in figure.axes]
     assert not any(key.overlaps(box) for box in boxes)
@@ -202,6 +337,16 @@ def test_saved_figures_embed_truetype_and_change_no_setting(one_noise, tmp_path)
         ({"x": "iteration", "y": "nmse_db"}, "Only mse_db"),
         ({"y": "spectral_efficiency"}, "No row .* spectral_efficiency"),
         ({"panels": ["estimator", "snr_db", "probability"]}, "18 panels, and at most 12"),
+        ({"show": "intervals"}, "Did you mean 'interval'"),
+        ({"show": "theory", "hide": ["theory"]}, "both show and hide"),
+        ({"y": "nmse_db", "show": "eq30"}, "no 'eq30' to show for nmse_db"),
+        ({"labels": {"lsm": "LMS"}}, "no 'lsm' to label"),
+        ({"ylim": (0, -10)}, "from low to high"),
+        ({"ylim": (0, np.nan)}, "two finite numbers"),
+        ({"xlim": 5}, "two finite numbers"),
+        ({"x": "snr_db", "xscale": "log"}, "above zero"),
+        ({"x": "estimator", "ylim": (0, 1)}, "takes xlim"),
+        ({"width": 89}, "in inches"),
     ],
     ids=str,
 )
@@ -216,11 +361,55 @@ def plot_command(*words):
     return stop.value.code
 
 
-def test_the_command_draws_the_rows_that_are_named(folder, results, tmp_path, monkeypatch):
-    saved = []
-    monkeypatch.setattr(
-        style.ColumnFigure, "savefig", lambda self, path: saved.append((self, path))
-    )
+@pytest.fixture
+def saved(monkeypatch):
+    calls = []
+    monkeypatch.setattr(style.ColumnFigure, "savefig", lambda *call: calls.append(call))
+    return calls
+
+
+def test_the_command_passes_on_each_choice(folder, tmp_path, saved):
+    words = "--where estimator=lms --where estimator=ls --where probability=0.1 --x snr_db "
+    words += "--show interval,median --hide theory --label lms=LMS(μ=0.2) --title T --xlabel X "
+    words += "--ylabel Y --xlim -5 25 --ylim -50 -1.5 --xscale linear --width 5"
+    assert plot_command(folder, *words.split(), "--out", tmp_path / "one.pdf") == 0
+    ((figure, _),) = saved
+    (panel,) = figure.axes
+    assert drawn(figure) - {"marks"} == {"result", "interval", "median"}
+    texts = legend(figure)[0], figure.get_suptitle(), panel.get_xlabel(), panel.get_ylabel()
+    assert texts == ("LMS(μ=0.2)", "T", "X", "Y")
+    assert (panel.get_xlim(), panel.get_ylim(), figure.get_figwidth()) == ((-5, 25), (-50, -1.5), 5)
+
+
+def test_choices_that_name_no_axis_apply_to_all_of_a_sweeps_figures(folder, tmp_path, saved):
+    words = "--where estimator=lms --where probability=0.1 --show floor --width 4"
+    assert plot_command(folder, *words.split(), "--out", tmp_path) == 0
+    found = {path.stem: ("floor" in drawn(one), one.get_figwidth()) for one, path in saved}
+    assert found == {"learning_curves": (True, 4), "mse_vs_snr_db": (False, 4)}
+
+
+@pytest.mark.parametrize(("out", "theirs"), [("a.svg", "a.svg"), (".", "mse_vs_snr_db.pdf")])
+def test_the_command_replaces_only_its_own_files(
+    folder, tmp_path, capsys, monkeypatch, out, theirs
+):
+    monkeypatch.setattr(style.ColumnFigure, "savefig", lambda _, path: path.write_text("drawn"))
+    words = [folder, "--where", "estimator=ls", "--out", tmp_path / out]
+    (tmp_path / theirs).write_text("notes")
+    assert plot_command(*words) == 2 and "--force" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["notes"]
+    assert plot_command(*words, "--force") == 0 and (tmp_path / theirs).read_text() == "drawn"
+    assert plot_command(*words) == 0
+
+
+@pytest.mark.parametrize("name", ["results_v1.nc", "results_v1_rates.nc"])
+def test_released_results_are_drawn_whole(name):
+    stored = mmw_jax.load(Path(__file__).parent / "data" / name)
+    panels = [p for stem, page in automatic.pages(stored) if "mse" in stem for p in page.panels]
+    values = {v for p in panels for t in p.traces if t.name == "result" for v in (*t.x, *t.y)}
+    assert set(stored.mse_db.values[np.isfinite(stored.mse_db.values)]) <= values
+
+
+def test_the_command_draws_the_rows_that_are_named(folder, results, tmp_path, saved):
     where = ["--where", "estimator=ls", "--where", "snr_db=0", "--where", "snr_db=2e1"]
     where += ["--where", "probability=0.1"]
     assert plot_command(folder, "--x", "snr_db", *where, "--out", tmp_path / "one.pdf") == 0
@@ -239,6 +428,8 @@ def test_the_command_draws_the_rows_that_are_named(folder, results, tmp_path, mo
         (["--where", "snr=10"], "Did you mean 'snr_db'"),
         (["--x", "snr"], "Did you mean 'snr_db'"),
         (["--out", "figure.jpg"], ".png, .pdf or .svg"),
+        (["--label", "lms"], "NAME=TEXT"),
+        (["--show", "interval,band"], "show cannot be 'band'"),
     ],
     ids=str,
 )

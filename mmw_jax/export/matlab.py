@@ -1,6 +1,6 @@
 """Results as one `.mat` file."""
 
-from pathlib import Path
+import io
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,8 @@ from mmw_jax.results import schema
 from mmw_jax.results.tables import rows as result_rows
 
 
-def write(results: xr.Dataset, out: Path) -> list[Path]:
+def content(results: xr.Dataset) -> bytes:
     """Row k of `summary` has the curve `curves(k)` and row k of each matrix in `trials`."""
-    path = out if out.suffix.lower() == ".mat" else out / "results.mat"
     rows = result_rows(results)
     summary = tables.summary(results)
     curves = [tables.curve(row) for _, row in rows.iterrows()]
@@ -35,12 +34,9 @@ def write(results: xr.Dataset, out: Path) -> list[Path]:
         "trials": dict(zip(fields, map(by_row, per_trial), strict=True)),
         "info": dict(results.attrs),
     } | {name: by_row(name) for name in schema.MATRICES if name in results}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        scipy.io.savemat(
-            file, variables, long_field_names=True, do_compression=True, oned_as="column"
-        )
-    return [path]
+    file = io.BytesIO()
+    scipy.io.savemat(file, variables, long_field_names=True, do_compression=True, oned_as="column")
+    return file.getvalue()
 
 
 def _column(values: pd.Series) -> np.ndarray:

@@ -1,15 +1,17 @@
 """The figures that suit a sweep, few enough to draw in seconds whatever its size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 from mmw_jax.plots import figure, names, style
 from mmw_jax.plots import rows as table
+from mmw_jax.plots.chart import Chart, draw
+from mmw_jax.plots.options import Options
 from mmw_jax.results import dataset, tables
 
 MAX_AXES = 3
@@ -21,21 +23,37 @@ PANEL_DOTS = 48
 
 def save_figures(results: xr.Dataset, folder: str | Path) -> list[Path]:
     """Writes learning curves, errors along each axis and each metric, as PNG and PDF."""
-    rows, keys = tables.rows(results), table.keys(results)
-    paths: list[Path] = []
-    for stem, part, x, y in _subjects(rows, keys, dataset.metric_columns(results)):
-        for drawn in _pages(part, figure.arrange(part, keys, x, y)):
+    home = Path(folder).expanduser()
+    return [path for stem, one in pages(results) for path in style.save(draw(one), home / stem)]
+
+
+def is_one_figure(choices: Iterable[str]) -> bool:
+    """Whether these keywords of `plot` describe one figure. The others can apply to all."""
+    return not set(choices) <= {"show", "hide", "labels", "title", "width"}
+
+
+def pages(results: xr.Dataset, **options: Any) -> Iterator[tuple[str, Chart]]:
+    """The figures that suit the sweep, each with a file name of its own."""
+    chosen, taken = figure.checked(results, options), set()
+    for stem, rows, layout in subjects(results):
+        for page in _pages(rows, layout, chosen):
             name, number = stem, 2
-            while any(path.stem.casefold() == name.casefold() for path in paths):
+            while name.casefold() in taken:
                 name, number = f"{stem}_{number}", number + 1
-            paths += style.save(drawn, Path(folder).expanduser() / name)
-    return paths
+            taken.add(name.casefold())
+            yield name, page
+
+
+def subjects(results: xr.Dataset) -> Iterator[tuple[str, pd.DataFrame, figure.Layout]]:
+    """Each figure's file name, rows and layout, before any thinning."""
+    rows, keys = tables.rows(results), table.keys(results)
+    for stem, part, x, y in _subjects(rows, keys, dataset.metric_columns(results)):
+        yield stem, part, figure.arrange(part, keys, x, y)
 
 
 def _subjects(
     rows: pd.DataFrame, keys: list[str], metrics: list[str]
 ) -> Iterator[tuple[str, pd.DataFrame, str, str]]:
-    """Each figure's file name, rows, x and y."""
     if rows.has_curve.any():
         curved = rows[rows.has_curve]
         if "iterations" in keys:  # A shorter run is the start of the longest.
@@ -62,7 +80,7 @@ def _beside(rows: pd.DataFrame, keys: list[str], x: str) -> pd.DataFrame:
     return rows[rows[x].notna() | (others.isna() | (others == "")).all(axis=1)]
 
 
-def _pages(rows: pd.DataFrame, layout: figure.Layout) -> Iterator[Figure]:
+def _pages(rows: pd.DataFrame, layout: figure.Layout, options: Options) -> Iterator[Chart]:
     total, dotted = len(rows), figure.is_dotted(rows, layout)
     rows = _thinned(rows, layout.lines, MAX_LINES)
     if dotted:
@@ -74,7 +92,7 @@ def _pages(rows: pd.DataFrame, layout: figure.Layout) -> Iterator[Figure]:
     panels = [part for _, part in table.groups(rows, layout.panels)]
     for page in np.array_split(range(len(panels)), -(-len(panels) // each)):
         shown = pd.concat([panels[index] for index in page])
-        yield figure.draw(shown, layout, remark if len(rows) < total else "")
+        yield figure.compose(shown, layout, options, remark if len(rows) < total else "")
 
 
 def _thinned(rows: pd.DataFrame, by: list[str], limit: int) -> pd.DataFrame:

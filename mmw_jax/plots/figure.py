@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from mmw_jax.plots import names, style
+from mmw_jax.plots import axes, names, style
 from mmw_jax.plots import panels as drawing
 from mmw_jax.plots import rows as table
+from mmw_jax.plots.chart import Chart, draw
 from mmw_jax.plots.key import Key
+from mmw_jax.plots.options import OVERLAYS, Options
 from mmw_jax.plots.rows import known
 from mmw_jax.results import dataset, schema, tables
-from mmw_jax.settings import InputError
+from mmw_jax.settings import InputError, nearest
 
 Keys = str | Sequence[str] | None
 
@@ -44,6 +47,7 @@ def plot(
     y: str = "mse_db",
     lines: Keys = None,
     panels: Keys = None,
+    **options: Any,
 ) -> Figure:
     """Draws results as one figure, which a notebook shows inline. Nothing is averaged away.
 
@@ -54,7 +58,21 @@ def plot(
         y: A result, such as `mse_db`, `nmse_db`, `settling_iterations` or a metric's.
         lines: The keys whose values get a line each. Default: the estimator, and one short axis.
         panels: The keys whose values get a panel each. Default: all other keys.
+        **options: `show`, `hide`, `labels`, `title`, `xlabel`, `ylabel`, `xlim`, `ylim`, `xscale`
+            and `width`, as `Options` describes them.
     """
+    return draw(chart(results, x, y, lines, panels, **options))
+
+
+def chart(
+    results: xr.Dataset,
+    x: str | None = None,
+    y: str = "mse_db",
+    lines: Keys = None,
+    panels: Keys = None,
+    **options: Any,
+) -> Chart:
+    """What `plot` draws."""
     rows, keys = tables.rows(results), table.keys(results)
     quantities = list(
         dict.fromkeys([*names.QUANTITIES, *dataset.metric_columns(results), *schema.RATES])
@@ -71,12 +89,32 @@ def plot(
         rows, keys, x, y, _all_known(lines, keys, "lines"), _all_known(panels, keys, "panels")
     )
     _check_size(rows, layout)
-    return draw(rows, layout, remark)
+    return compose(rows, layout, checked(results, options), remark, strict=True)
+
+
+def nameable(results: xr.Dataset) -> list[str]:
+    """What `labels` can rename: estimators, cases, swept keys and overlays."""
+    keys = table.keys(results)[1:]
+    values = [value for key in ("label", *keys) for value in results[key].values.flat]
+    texts = [str(value) for value in values if isinstance(value, str) and value]
+    overlays = [name for name in OVERLAYS if name not in ("note", "legend")]
+    return list(dict.fromkeys([*texts, *keys, *(k.rpartition(".")[2] for k in keys), *overlays]))
+
+
+def checked(results: xr.Dataset, given: dict[str, Any]) -> Options:
+    """The options, if each of their labels renames something in these results."""
+    options, choices = Options(**given), nameable(results)
+    for name in options.labels:
+        if name not in choices:
+            raise InputError(
+                f"There is no '{name}' to label. {nearest(name, choices)}"
+                f"Choose from: {', '.join(choices)}."
+            )
+    return options
 
 
 def _all_known(given: Keys, choices: list[str], role: str) -> list[str] | None:
-    listed = [given] if isinstance(given, str) else given
-    return None if listed is None else [known(name, choices, role) for name in listed]
+    return None if given is None else [known(name, choices, role) for name in table.listed(given)]
 
 
 def _drawable(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
@@ -164,44 +202,39 @@ def _check_size(rows: pd.DataFrame, layout: Layout) -> None:
             )
 
 
-def draw(rows: pd.DataFrame, layout: Layout, remark: str = "") -> Figure:
-    """The figure of rows that `arrange` has laid out. `remark` joins the note below it."""
-    dotted, panels = is_dotted(rows, layout), table.groups(rows, layout.panels)
-    heights = [0.3 + (0.12 if layout.lines else 0.2) * len(part) for _, part in panels]
-    if not dotted:
-        heights = [style.PANEL_INCHES + (0.4 if len(panels) == 1 else 0)] * len(panels)
-    with style.context():
-        figure, axes = style.column(heights, sharex=not dotted)
-        key = Key(rows, layout.lines, crossed=not dotted)
-        for panel, (values, part) in zip(axes, panels, strict=True):
-            if layout.x == ["iteration"]:
-                drawing.draw_curves(panel, part, key)
-            elif dotted:
-                drawing.draw_dots(panel, part, layout.x, layout.y, key)
-            else:
-                drawing.draw_lines(panel, part, layout.x[0], layout.y, key)
-            fixed = {name: part[name].iloc[0] for name in layout.fixed}
-            panel.set_title(style.literal(table.label((fixed | values, part)), 44))
-            panel.set_ylabel("" if dotted else names.title(layout.y))
-        axes[-1].set_xlabel(style.literal(names.title(layout.y if dotted else layout.x[0]), 44))
-        style.caption(figure, key.entries(), f"{note(rows, layout.x[0], layout.y)} {remark}")
-    return figure
+def compose(
+    rows: pd.DataFrame, layout: Layout, options: Options, remark: str = "", strict: bool = False
+) -> Chart:
+    """The chart of rows that `arrange` has laid out, with `remark` below it.
+
+    With `strict`, an overlay that is asked for must have something to draw.
+    """
+    x, y, dotted = layout.x[0], layout.y, is_dotted(rows, layout)
+    key = Key(rows, layout.lines, options, drawing.reference(rows, x, y), joined=not dotted)
+    groups, panels = table.groups(rows, layout.panels), []
+    across = None if dotted else axes.horizontal(rows, x, options)
+    height = style.PANEL_INCHES + 0.4 * (len(groups) == 1)
+    height *= (options.width / style.COLUMN_INCHES) ** 0.5
+    for values, part in groups:
+        if across is None:
+            panel = drawing.dots(part, layout.x, y, key)
+        elif x == "iteration":
+            panel = drawing.curves(part, across, key)._replace(height=height)
+        else:
+            panel = drawing.lines(part, x, y, across, key)._replace(height=height)
+        fixed = {name: part[name].iloc[0] for name in layout.fixed if options.title is None}
+        panels.append(panel._replace(title=key.label((fixed | values, part))))
+    if strict and (unused := key.unused()):
+        raise InputError(f"These results have no '{unused[0]}' to show for {y} against {x}.")
+    note = f"{_note(rows) if 'note' in key.shown else ''} {remark}".strip()
+    return Chart(panels, key.legend(), options.title or "", note, options.width)
 
 
-def note(rows: pd.DataFrame, x: str, y: str) -> str:
-    """The SNR convention, the trial count and what the intervals mean."""
+def _note(rows: pd.DataFrame) -> str:
+    """The SNR convention and the trial count."""
     conventions = [_CONVENTIONS[name] for name in rows.snr_reference.unique()]
     if len(conventions) > 1:
         conventions = ["The SNR convention differs between rows: see summary.csv."]
     least, most = rows.trials.min(), rows.trials.max()
     count = f"{most:,.0f}" if least == most else f"{least:,.0f} to {most:,.0f}"
-    trials = f"{count} trial{'' if count == '1' else 's'}"
-    if not drawing.interval_columns(rows, y) or most < 2:
-        return f"{conventions[0]} {trials}."
-    curved = x == "iteration"
-    flags = rows.curve_heavy_tailed if curved else [rows.is_heavy & (y in names.QUANTITIES)]
-    heavy = any((flag == 1).any() for flag in flags)
-    spread = "bands. A band is too narrow" if curved else "intervals, left out"
-    median = "; the median is drawn there" if y == "mse_db" else ""
-    but = f"{spread} where rare trials dominate the mean{median}"
-    return f"{conventions[0]} {trials}; 95% {but if heavy else 'bands' if curved else 'intervals'}."
+    return f"{conventions[0]} {count} trial{'' if count == '1' else 's'}."

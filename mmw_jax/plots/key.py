@@ -1,89 +1,121 @@
-"""A figure's legend: the looks of its lines, and the marks that qualify a result."""
+"""A figure's legend: the looks of its lines, its overlays, and the mark on a doubtful value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from mmw_jax.plots import rows as table
 from mmw_jax.plots import style
+from mmw_jax.plots.chart import Look, Trace
+from mmw_jax.plots.options import OVERLAYS, Options
 
-_RING = {"color": "black", "linestyle": "none", "fillstyle": "none", "clip_on": False, "zorder": 5}
-GUIDES: dict[str, dict[str, Any]] = {
-    "theory": {"color": "black", "linestyle": (0, (1, 3.5)), "linewidth": 0.8, "zorder": 4},
-    "theory's floor": {"color": "0.55", "linewidth": 0.4, "zorder": 1.5},
-    "Eq. 30 as printed": {"color": "0.45", "linestyle": (0, (14, 4)), "linewidth": 0.6},
-    "Cramér–Rao bound": {"color": "black", "linewidth": 0.6},
-    "perfect knowledge": {"color": "black", "linewidth": 0.6},
-    "median (heavy tail)": {"color": "0.3", "linestyle": (0, (1, 1)), "linewidth": 0.5},
-    "not settled": _RING | {"marker": "h", "markersize": 9.5},
-    "stalled trials": _RING | {"marker": "s", "markersize": 8},
-    "partial": _RING | {"marker": "D", "markersize": 7.5},
-    "diverged": _RING | {"marker": "x", "markersize": 6, "markeredgewidth": 1.0},
+_GREY = "#606060"
+_GUIDES = {
+    "theory": (Look("#cfcfcf", width=2.4), "+", "Theory"),
+    "bound": (Look("#a0a0a0", width=1.4), "|", "Cramér–Rao bound"),
+    "median": (Look(_GREY, (0.8, 1.2), width=0.7), ".", "Median"),
+    "floor": (Look("#a0a0a0", width=0.4), "", "Theory's floor"),
+    "eq30": (Look(_GREY, width=0.6), "3", "Eq. 30 as printed"),
 }
+"""An overlay's line, its marker where it is a lone point, and its name in the legend."""
+MARK = Look(dashes=None, marker="x", width=0.7, size=6)
+MEANS = ("mse_db", "final_mse_db", "nmse_db", "difference_db")
+"""The results that rare trials can dominate."""
 
 
 class Key:
     """Gives each line one look in all panels, and remembers what the legend must explain.
 
-    With `crossed`, an estimator keeps its colour and dashes, and the marker shows the rest.
+    Where lines differ both in estimator and in a swept key, an estimator keeps its colour and
+    marker, and the dashes show the key. `reference` is the overlay to draw unless it is hidden.
     """
 
-    def __init__(self, rows: pd.DataFrame, lines: Sequence[str], crossed: bool = True) -> None:
-        self.lines = list(lines)
-        self._looks: dict[Any, dict[str, Any]] = {}
-        self._entries: list[tuple[Artist, str]] = []
-        self._guides: dict[str, Artist] = {}
+    def __init__(
+        self,
+        rows: pd.DataFrame,
+        lines: Sequence[str],
+        options: Options,
+        reference: str = "",
+        joined: bool = True,
+    ) -> None:
+        self.lines, self.options = list(lines), options
+        self.shown = {reference, "marks", "legend", *table.listed(options.show)}
+        self.shown -= set(table.listed(options.hide))
+        self.looks: dict[Any, Look] = {}
+        self._overlays: dict[str, tuple[Look, str]] = {}
+        self._reasons: dict[str, bool] = {}
         first = table.groups(rows, [key for key in lines if table.is_own(key)])
         second = table.groups(rows, [key for key in lines if not table.is_own(key)])
-        self.crossed = crossed and all(1 < len(g) <= len(style.DASHES) for g in (first, second))
-        for index, group in enumerate(first if self.crossed else table.groups(rows, lines)):
-            look = style.look(index)
-            self._looks |= dict.fromkeys(group[1].index, look)
-            self._explain(group, look | {"marker": ""} if self.crossed else look)
-        for marker, group in zip(style.MARKERS, second if self.crossed else (), strict=False):
-            self._looks |= {i: self._looks[i] | {"marker": marker} for i in group[1].index}
-            self._explain(group, {"color": "0.3", "linestyle": "none", "marker": marker})
+        self._crossed = joined and all(1 < len(g) <= len(style.DASHES) for g in (first, second))
+        self._entries: list[list[tuple[Look, str]]] = [[], []]
+        for index, group in enumerate(first if self._crossed else table.groups(rows, lines)):
+            colour, dashes, marker = style.look(index)
+            look = Look(colour, (() if self._crossed else dashes) if joined else None, marker)
+            self.looks |= dict.fromkeys(group[1].index, look)
+            self._entries[0].append((look, self.label(group)))
+        for dashes, group in zip(style.DASHES, second if self._crossed else (), strict=False):
+            self.looks |= {i: self.looks[i]._replace(dashes=dashes) for i in group[1].index}
+            self._entries[1].append((Look(dashes=dashes), self.label(group)))
 
-    def _explain(self, group: table.Group, look: dict[str, Any]) -> None:
-        if label := table.label(group):
-            self._entries.append((Line2D([], [], **look), label))
+    def label(self, group: table.Group) -> str:
+        return table.label(group, self.options.labels)
 
-    def look(self, row: Any) -> dict[str, Any]:
-        """The look of the line that holds the row with this index."""
-        return self._looks[row]
+    def explain(self, name: str, look: Look, text: str) -> None:
+        """Puts an overlay in the legend."""
+        self._overlays.setdefault(name, (look, self.options.labels.get(name, text)))
 
-    def guide(self, panel: Axes, name: str, x: ArrayLike, y: ArrayLike, **changes: Any) -> None:
-        """Draws one of `GUIDES`, unless it has no point or the panel has the same one already."""
-        points = np.column_stack([x, y]).astype(float)
-        if not np.isfinite(points).all(axis=1).any():
-            return
-        for line in panel.lines:
-            drawn = np.asarray(line.get_xydata())
-            same = line.get_label() == name and drawn.shape == points.shape
-            if same and np.allclose(drawn, points, rtol=1e-6, atol=0, equal_nan=True):
-                return
-        panel.plot(*points.T, label=name, **GUIDES[name] | changes)
-        shown = changes | {"color": GUIDES[name]["color"]} if "linestyle" in changes else {}
-        self._guides.setdefault(name, Line2D([], [], **GUIDES[name] | shown))
+    def guide(self, trace: Trace, drawn: Iterable[Trace], lone: bool = False) -> list[Trace]:
+        """The overlay for a line that has `trace.look`, unless it is empty or drawn already."""
+        look, dot, text = _GUIDES[trace.name]
+        if not np.isfinite(trace.y).any() or any(_is_same(trace, other) for other in drawn):
+            return []
+        if lone or np.isfinite(trace.y).sum() == 1:
+            look = Look(_GREY, None, dot, 0.6, 4 if dot == "." else 6)
+        is_perfect = trace.column.startswith("perfect_")
+        self.explain(trace.name, look, "Perfect knowledge" if is_perfect else text)
+        if trace.name == "median":
+            look = look._replace(colour=trace.look.colour)
+        elif self._crossed and trace.name != "theory":
+            look = look._replace(dashes=trace.look.dashes)
+        return [trace._replace(look=look)]
 
-    def mark(
-        self, panel: Axes, rows: pd.DataFrame, x: ArrayLike, y: ArrayLike, **changes: Any
-    ) -> None:
-        """Rings the points of the rows that cannot be taken at face value."""
+    def marks(self, rows: pd.DataFrame, result: str, x: ArrayLike, y: ArrayLike) -> list[Trace]:
+        """A cross over the point of each row that cannot be taken at face value. NaN has none."""
+        points = np.array([x, y], float)
         flags = {
-            "not settled": rows.is_unsettled,
-            "stalled trials": rows.is_stalled,
-            "partial": rows.partial == 1,
             "diverged": rows.is_diverged,
+            "stalled": rows.is_stalled,
+            "not settled": rows.is_unsettled,
+            "heavy-tailed": rows.is_heavy & (result in MEANS),
+            "partial": rows.partial == 1,
         }
-        for name, raised in flags.items():
-            self.guide(panel, name, np.asarray(x)[raised], np.asarray(y)[raised], **changes)
+        raised = np.array(list(flags.values())) & np.isfinite(points).all(axis=0)
+        if "marks" not in self.shown or not raised.any():
+            return []
+        for reason, where in zip(flags, raised, strict=True):
+            self._reasons[reason] = self._reasons.get(reason, False) or where.any()
+        x, y = points[:, raised.any(axis=0)]
+        own = self.looks[rows.index[0]]._replace(dashes=None, width=0.6)
+        return [Trace("marks", x, y, own), Trace("marks", x, y, MARK)]
 
-    def entries(self) -> list[tuple[Artist, str]]:
-        return self._entries + [(self._guides[n], n) for n in GUIDES if n in self._guides]
+    def unused(self) -> list[str]:
+        """The overlays that the user asked for, and that had nothing to draw."""
+        drawn = {*self._overlays, "note", "marks", "legend"}
+        return [name for name in table.listed(self.options.show) if name not in drawn]
+
+    def legend(self) -> list[list[tuple[Look, str]]]:
+        if reasons := [reason for reason, raised in self._reasons.items() if raised]:
+            text = " or ".join(filter(None, [", ".join(reasons[:-1]), reasons[-1]]))
+            self.explain("marks", MARK, text.capitalize())
+        overlays = [self._overlays[name] for name in OVERLAYS if name in self._overlays]
+        groups = [[entry for entry in group if entry[1]] for group in (*self._entries, overlays)]
+        return [group for group in groups if group and "legend" in self.shown]
+
+
+def _is_same(trace: Trace, other: Trace) -> bool:
+    if (trace.name, len(trace.x)) != (other.name, len(other.x)):
+        return False
+    return np.allclose([trace.x, trace.y], [other.x, other.y], rtol=1e-6, atol=0, equal_nan=True)

@@ -36,26 +36,36 @@ _SETTINGS = {
 
 
 def title(key: str) -> str:
-    """The title of a figure's axis."""
-    return QUANTITIES.get(key) or _SETTINGS.get(key.rpartition(".")[2], (key,))[0]
+    """The title of a figure's axis.
+
+    >>> title("noise.probability"), title("channel.k_factor_db")
+    ('Impulse probability p', 'channel.k_factor (dB)')
+    """
+    plain = re.sub(r"_db$", " (dB)", key)
+    return QUANTITIES.get(key) or _SETTINGS.get(key.rpartition(".")[2], (plain,))[0]
 
 
-def describe(values: Mapping[str, Any]) -> str:
+def describe(values: Mapping[str, Any], labels: Mapping[str, str] | None = None) -> str:
     """A line's or panel's name. Settings that do not apply to it are left out.
 
     >>> describe({"estimator": "mine", "snr_db": 20.0, "noise.probability": 0.1, "case": "mild"})
     'mine, SNR = 20 dB, p = 0.1, mild'
+    >>> describe({"estimator": "mine", "noise.probability": 0.1}, {"mine": "A", "probability": "ε"})
+    'A, ε = 0.1'
     """
-    return ", ".join(_one(k, v) for k, v in values.items() if not pd.isna(v) and v != "")
+    parts = [_one(k, v, labels or {}) for k, v in values.items() if not pd.isna(v) and v != ""]
+    return ", ".join(filter(None, parts))
 
 
-def _one(key: str, value: Any) -> str:
+def _one(key: str, value: Any, labels: Mapping[str, str]) -> str:
     last = key.rpartition(".")[2]
-    symbol = _SETTINGS.get(last, (last, last))[1]
+    symbol = labels.get(key, labels.get(last, _SETTINGS.get(last, (last, last))[1]))
     if not isinstance(value, str):
         return f"{symbol} = {value:.10g}{' dB' if last == 'snr_db' else ''}"
+    if value in labels:
+        return labels[value]
     if last.endswith("array"):
-        return f"{last} {value}"
+        return f"{symbol} {value}"
     return f"{symbol} = {value}" if value in ("true", "false", "none", "exact") else value
 
 

@@ -1,224 +1,205 @@
 """One panel: learning curves, lines along a numeric axis, or dots beside named cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
-from matplotlib.axes import Axes
-from numpy.typing import ArrayLike
 
-from mmw_jax.plots import names, style
+from mmw_jax.plots import axes, names
 from mmw_jax.plots import rows as table
-from mmw_jax.plots.key import Key
+from mmw_jax.plots.chart import Axis, Look, Panel, Trace
+from mmw_jax.plots.key import MEANS, Key
+from mmw_jax.settings import InputError
 
 HEADROOM_DB = 40
 """How far above its start a curve is followed."""
 MARKERS = 5
 """On a curve that spans the panel."""
 CRB_REACH_DB = 10
-_DOTS = {
-    "theory": "+",
-    "Eq. 30 as printed": "3",
-    "Cramér–Rao bound": "|",
-    "perfect knowledge": "|",
-    "median (heavy tail)": ".",
-}
+_LEVELS = {"theory": "theory_db", "bound": "crb_db", "median": "median_db", "eq30": "paper_eq30_db"}
+_CURVE_LEVELS = {"floor": "theory_db", "bound": "crb_db", "eq30": "paper_eq30_db"}
+_INTERVAL = "95% interval"
 
 
-def draw_curves(panel: Axes, rows: pd.DataFrame, key: Key) -> None:
-    """Each row's mean curve with its band, its prediction and its floors."""
-    ceiling = max(curve[~np.isnan(curve)][0] for curve in rows.curve_db) + HEADROOM_DB
-    levels = np.concatenate([*rows.curve_db, rows.theory_db, rows.paper_eq30_db])
-    limits = span(np.minimum(levels, ceiling))
-    ends = [
-        _curve(panel, row, key, (place + 0.5) / len(rows), limits)
-        for place, row in enumerate(rows.itertuples())
-    ]
-    x, y = np.transpose(ends)
-    key.mark(panel, rows, x, y)
-    panel.set_ylim(limits)
-    panel.margins(x=0)
-    if panel.get_xscale() == "linear":
-        panel.locator_params(axis="x", integer=True, nbins=6)
-
-
-def _curve(
-    panel: Axes, row: Any, key: Key, phase: float, limits: tuple[float, float]
-) -> tuple[float, float]:
-    """Draws one row, and returns the point at which it ends or leaves the panel for good."""
-    kept = ~np.isnan(row.curve_db)
-    x, heavy = row.iteration[kept], row.curve_heavy_tailed[kept] == 1
-    y, look = np.minimum(row.curve_db[kept], limits[1] + 1e3), key.look(row.Index)
-    last = int(np.flatnonzero(y <= limits[1])[-1])
-    panel.plot(x, y, markevery=_marked(panel, x, last, phase), **look)
-    low, high = row.curve_low_db[kept], row.curve_high_db[kept]
-    panel.fill_between(x, low, high, color=look["color"], alpha=0.12, linewidth=0)
-    median = np.where(heavy, row.curve_median_db[kept], np.nan)
-    key.guide(panel, "median (heavy tail)", x, median, color=look["color"])
-    key.guide(panel, "theory", x, row.curve_theory_db[kept])
-    key.guide(panel, "theory's floor", x[[0, -1]], [row.theory_db] * 2)
-    tag = {"marker": look["marker"], "markevery": [1], "fillstyle": "none"} if key.crossed else {}
-    key.guide(panel, "Eq. 30 as printed", x[-1] * np.r_[0, 0.05, 1], [row.paper_eq30_db] * 3, **tag)
-    if last == len(x) - 1:
-        return x[-1], max(y[-1], limits[0])
-    return np.interp(limits[1], y[last : last + 2], x[last : last + 2]), limits[1]
-
-
-def _marked(panel: Axes, x: np.ndarray, last: int, phase: float) -> list[int]:
-    """The points up to `last` that get a marker: at even steps on the axis, offset by `phase`."""
-    place = panel.xaxis.get_transform().transform(x.astype(float))
-    count = max(2, round(MARKERS * place[last] / place[-1]))
-    return np.searchsorted(place, place[last] * (np.arange(count) + phase) / count).tolist()
-
-
-def _guides(rows: pd.DataFrame, y: str) -> dict[str, pd.Series]:
-    """The values to draw beside `y`.
+def reference(rows: pd.DataFrame, x: str, y: str) -> str:
+    """The one overlay that a figure has by default: the theory, or the bound.
 
     A filter with a constant step stays tens of dB above the Cramér–Rao bound, which would then
     only squeeze the data. So the bound needs a batch estimator, or a filter that comes near it.
     """
-    if f"perfect_{y}" in rows:
-        return {"perfect knowledge": rows[f"perfect_{y}"]}
     if y != "mse_db":
-        return {}
-    informative = (~rows.has_curve | (rows.mse_db - rows.crb_db < CRB_REACH_DB)).any()
+        return "bound"
+    near = rows.crb_db.notna() & (~rows.has_curve | (rows.mse_db - rows.crb_db < CRB_REACH_DB))
+    predicted = rows.theory_db.notna().mean() >= 0.5
+    return "bound" if x != "iteration" and near.any() and not predicted else "theory"
+
+
+def curves(rows: pd.DataFrame, across: Axis, key: Key) -> Panel:
+    """Each row's mean error along the iterations."""
+    x = rows.iteration.iloc[0]
+    ceiling = max(curve[~np.isnan(curve)][0] for curve in rows.curve_db) + HEADROOM_DB
+    levels = {name: column for name, column in _CURVE_LEVELS.items() if name in key.shown}
+    shown = [*rows.curve_db, *(rows.curve_median_db if "median" in key.shown else ())]
+    heights = [*(curve[_within(x, across)] for curve in shown), *map(rows.get, levels.values())]
+    upright = _vertical("mse_db", np.minimum(np.concatenate(heights), ceiling), key)
+    traces: list[Trace] = []
+    for place, row in enumerate(rows.itertuples()):
+        kept = ~np.isnan(row.curve_db) & ((x > 0) | (not across.is_log))
+        line = Trace(
+            "result", x[kept], row.curve_db[kept], key.looks[row.Index], None, (row.Index,)
+        )
+        line, end = _followed(line, across, upright, (place + 0.5) / len(rows))
+        traces.append(line._replace(column="mse_db"))
+        for name, column in levels.items():
+            level = np.full(2, getattr(row, column))
+            traces += key.guide(Trace(name, np.array(across.limits), level, line.look), traces)
+        if "interval" in key.shown:
+            traces += _bands(row, kept, upright, key)
+        for name in (name for name in ("theory", "median") if name in key.shown):
+            y = getattr(row, f"curve_{name}_db")[kept]
+            guide = line._replace(name=name, y=y, marked=None, column=f"{name}_db")
+            traces += key.guide(guide, traces)
+        traces += key.marks(rows.iloc[[place]], "mse_db", [end[0]], [end[1]])
+    return Panel(traces, across, upright)
+
+
+def _followed(
+    line: Trace, across: Axis, upright: Axis, phase: float
+) -> tuple[Trace, tuple[float, float]]:
+    """The curve with its markers, and the point at which it ends or leaves the panel for good.
+
+    Markers are at even steps on the axis, offset by `phase` so that lines do not share them.
+    """
+    (bottom, top), scale = upright.limits, np.log if across.is_log else np.asarray
+    x, y = line.x, np.minimum(line.y, top + 1e3)
+    inside = np.flatnonzero(_within(x, across))
+    seen = inside[y[inside] <= top]
+    if not len(seen):
+        return line._replace(y=y, marked=[]), (x[inside[0]] if len(inside) else np.nan, top)
+    last, place = seen[-1], scale(x)
+    reach = place[last] - place[inside[0]]
+    count = max(2, round(MARKERS * reach / np.ptp(scale(across.limits))))
+    targets = place[inside[0]] + reach * (np.arange(count) + phase) / count
+    marked = np.unique(np.abs(place[:, None] - targets).argmin(axis=0)).tolist()
+    end = x[last], max(y[last], bottom)
+    if last < inside[-1]:
+        leaves = np.interp(top, y[last : last + 2], place[last : last + 2])
+        end = np.exp(leaves) if across.is_log else leaves, top
+    return line._replace(y=y, marked=marked), end
+
+
+def _bands(row: Any, kept: np.ndarray, upright: Axis, key: Key) -> Iterator[Trace]:
+    """The interval of a curve, in the stretches where it can be trusted."""
+    x, ends = row.iteration[kept], np.array([row.curve_low_db, row.curve_high_db])[:, kept]
+    trusted = np.flatnonzero((row.curve_heavy_tailed[kept] != 1) & ~np.isnan(ends).any(axis=0))
+    low, high = ends.clip(*upright.limits)
+    for run in np.split(trusted, np.flatnonzero(np.diff(trusted) > 1) + 1):
+        if len(run) > 1:
+            key.explain("interval", Look(is_band=True), _INTERVAL)
+            look, back = Look(key.looks[row.Index].colour, is_band=True), run[::-1]
+            yield Trace("interval", np.r_[x[run], x[back]], np.r_[low[run], high[back]], look)
+
+
+def lines(rows: pd.DataFrame, x: str, y: str, across: Axis, key: Key) -> Panel:
+    """`y` against `x`. An estimator that lacks the setting `x` is a level line."""
+    visible = rows[rows[x].isna() | _within(rows[x], across)]
+    upright = _vertical(y, _extent(visible, y, key), key)
+    traces: list[Trace] = []
+    for _, line in table.groups(rows, key.lines):
+        if line[x].isna().all() and table.is_own(x):
+            ends = np.clip([rows[x].min(), rows[x].max()], *across.limits)
+            line = line.iloc[[0, 0]].assign(**{x: ends})
+        line = line.sort_values(x)
+        traces += _points(line, line[x].to_numpy(float), y, (across, upright), key, traces)
+    return Panel(traces, across, upright)
+
+
+def dots(rows: pd.DataFrame, cases: Sequence[str], y: str, key: Key) -> Panel:
+    """A band for each case, in which each line has a dot at its value of `y`."""
+    options = key.options
+    if options.ylim or options.xscale == "log":
+        raise InputError(
+            f"A dot plot has its names on the vertical axis and {y} on a linear horizontal one. "
+            "It takes xlim, but no ylim or log scale."
+        )
+    bands, groups = table.groups(rows, cases), table.groups(rows, key.lines)
+    texts = tuple(map(key.label, bands))
+    named = Axis(options.ylabel or "", (-0.5, len(bands) - 0.5), cases=texts)
+    values = _fitted(y, _extent(rows, y, key), options.xlabel, options.xlim, "xlim")
+    place = pd.concat(pd.Series(index, band.index) for index, (_, band) in enumerate(bands))
+    traces: list[Trace] = []
+    for index, (_, line) in enumerate(groups):
+        at = place[line.index].to_numpy() + 0.8 * ((index + 0.5) / len(groups) - 0.5)
+        traces += _points(line, at, y, (named, values), key, traces)
+    turned = [trace._replace(x=trace.y, y=trace.x, marked=None, column="") for trace in traces]
+    return Panel(turned, values, named, height=0.3 + (0.12 if key.lines else 0.2) * len(rows))
+
+
+def _points(
+    line: pd.DataFrame,
+    at: np.ndarray,
+    y: str,
+    both: tuple[Axis, Axis],
+    key: Key,
+    drawn: list[Trace],
+) -> list[Trace]:
+    """One line's values at the places `at`, with its overlays and marks."""
+    (across, upright), look = both, key.looks[line.index[0]]
+    bottom, top = upright.limits
+    values = line[y].mask(_off_scale(line, y)).replace({-np.inf: bottom, np.inf: top}).to_numpy()
+    result = Trace("result", at, values, look, None, tuple(line.index), y)
+    sparse = list(range(0, len(at), len(at) // 16)) if len(at) >= 32 else None
+    traces = [result._replace(marked=sparse)]
+    ends = np.array([*_interval(line, y), np.full(len(at), np.nan)]).clip(bottom, top)
+    if "interval" in key.shown and not np.isnan(ends).all():
+        bar = Look(width=0.6) if across.cases else Look(dashes=None, marker="|", width=0.6, size=7)
+        key.explain("interval", bar, _INTERVAL)
+        traces.append(Trace("interval", at.repeat(3), ends.T.ravel(), Look(look.colour, width=0.6)))
+    for name, column in _guides(line, y, key).items():
+        guide = result._replace(name=name, y=line[column].to_numpy(float), column=column)
+        traces += key.guide(guide, drawn, lone=bool(across.cases))
+    # A marked row with no value sits on the edge, so that it is seen to be absent.
+    heights = np.where(np.isnan(values), top, values)
+    heights[~(_within(at, across) & _within(heights, upright))] = np.nan
+    return traces + key.marks(line, y, at, heights)
+
+
+def _guides(rows: pd.DataFrame, y: str, key: Key) -> dict[str, str]:
+    """The column of each overlay that is drawn beside `y`."""
+    columns = _LEVELS if y == "mse_db" else {"bound": f"perfect_{y}"}
     return {
-        "theory": rows.theory_db,
-        "Eq. 30 as printed": rows.paper_eq30_db,
-        "Cramér–Rao bound": rows.crb_db * (1 if informative else np.nan),
-        "median (heavy tail)": rows.median_db.where(rows.is_heavy),
+        name: column for name, column in columns.items() if name in key.shown and column in rows
     }
 
 
-def _values(rows: pd.DataFrame, y: str) -> tuple[pd.Series, tuple[float, float]]:
-    """The values to draw, and limits that diverged rows do not stretch: those sit on the edge."""
-    off_scale = rows.is_diverged & y.endswith("_db")
-    limits = span(np.concatenate([rows[y][~off_scale], *_guides(rows, y).values()]))
-    return rows[y].mask(off_scale, limits[1]).clip(*limits), limits
-
-
-def interval_columns(rows: pd.DataFrame, y: str) -> list[str]:
-    """The two ends of the 95% interval of `y`, or none."""
-    forms = [f"{y}_low", f"{y}_high"], [y.replace("_db", "_low_db"), y.replace("_db", "_high_db")]
-    return next((pair for pair in forms if y not in pair and pair[0] in rows), [])
-
-
 def _interval(rows: pd.DataFrame, y: str) -> list[pd.Series]:
-    """The interval, where `y` has one and it can be trusted."""
-    ends = interval_columns(rows, y)
-    trusted = ~rows.is_diverged & ~(rows.is_heavy & (y in names.QUANTITIES)) & bool(ends)
+    """The two ends of the 95% interval, where `y` has one and it can be trusted."""
+    forms = [f"{y}_low", f"{y}_high"], [y.replace("_db", "_low_db"), y.replace("_db", "_high_db")]
+    ends = next((pair for pair in forms if y not in pair and pair[0] in rows), [])
+    trusted = ~rows.is_diverged & ~(rows.is_heavy & (y in MEANS)) & bool(ends)
     return [rows[end].where(trusted) for end in ends or (y, y)]
 
 
-def draw_lines(panel: Axes, rows: pd.DataFrame, x: str, y: str, key: Key) -> None:
-    """`y` against `x`. An estimator that lacks the setting `x` is a level line."""
-    values, limits = _values(rows, y)
-    guides = _guides(rows, y)
-    for _, line in table.groups(rows, key.lines):
-        look = key.look(line.index[0])
-        if line[x].isna().all() and table.is_own(x):
-            line = line.iloc[[0, 0]].assign(**{x: [rows[x].min(), rows[x].max()]})
-        line = line.sort_values(x)
-        at, height = line[x].to_numpy(), values[line.index].to_numpy()
-        joined = np.where(line.is_diverged & y.endswith("_db"), np.nan, height)
-        panel.plot(at, joined, markevery=max(1, len(at) // 16), **look)
-        panel.vlines(at, *_interval(line, y), color=look["color"], linewidth=0.7)
-        for name, column in guides.items():
-            lone = name.startswith("median") or column[line.index].count() == 1
-            key.guide(panel, name, at, column[line.index], **_guide_look(name, lone, look, key))
-        marked = np.where(np.isnan(height), _missing(line, limits), height)
-        key.mark(panel, line, at, marked, color=look["color"])
-    panel.set_ylim(limits)
-    if is_logarithmic(rows[x]) and not x.endswith("_db"):
-        _use_logarithm(panel, rows[x].dropna().unique())
-    elif is_short_range(rows[x]):
-        panel.set_xticks(rows[x].dropna().unique())
+def _off_scale(rows: pd.DataFrame, y: str) -> pd.Series:
+    return rows.is_diverged & y.endswith("_db")
 
 
-def _guide_look(name: str, lone: bool, look: dict[str, Any], key: Key) -> dict[str, Any]:
-    if name.startswith("median"):
-        return _dot(name) | {"color": look["color"]}
-    if lone:
-        return _dot(name)
-    tagged = key.crossed and name != "theory"
-    return {"marker": look["marker"], "fillstyle": "none", "markevery": [0]} if tagged else {}
+def _extent(rows: pd.DataFrame, y: str, key: Key) -> np.ndarray:
+    """The values that the limits must hold. Diverged rows do not stretch them."""
+    guides = [rows[column] for column in _guides(rows, y, key).values()]
+    ends = _interval(rows, y) if "interval" in key.shown else []
+    return np.concatenate([rows[y][~_off_scale(rows, y)], *guides, *ends])
 
 
-def _dot(name: str) -> dict[str, Any]:
-    size = 3.5 if _DOTS[name] == "." else 6
-    return {"linestyle": "none", "marker": _DOTS[name], "markersize": size, "fillstyle": "full"}
+def _vertical(y: str, values: np.ndarray, key: Key) -> Axis:
+    return _fitted(y, values, key.options.ylabel, key.options.ylim, "ylim")
 
 
-def _missing(rows: pd.DataFrame, limits: tuple[float, float]) -> np.ndarray:
-    """Where a row with no value is marked: on the edge, so that it is seen to be absent."""
-    return np.where(rows.has_curve | (rows.partial == 1) | rows.is_diverged, limits[1], np.nan)
+def _fitted(y: str, values: np.ndarray, label: str | None, given: Any, option: str) -> Axis:
+    limits = axes.chosen(axes.span(values, least=y.endswith("_db")), given, option)
+    return Axis(names.title(y) if label is None else label, limits)
 
 
-def _use_logarithm(panel: Axes, values: np.ndarray) -> None:
-    panel.set_xscale("log")
-    panel.xaxis.set_minor_formatter(ticker.NullFormatter())
-    if values.max() < 300 * values.min():
-        few = ticker.FixedLocator(list(values))
-        panel.xaxis.set_major_locator(
-            few if len(values) <= 6 else ticker.LogLocator(subs=(1, 2, 5))
-        )
-        panel.xaxis.set_major_formatter("{x:g}")
-        panel.xaxis.set_minor_locator(ticker.NullLocator())
-
-
-def draw_dots(panel: Axes, rows: pd.DataFrame, cases: Sequence[str], y: str, key: Key) -> None:
-    """A band for each case, in which each line has a dot at its value of `y`."""
-    values, limits = _values(rows, y)
-    bands, lines = table.groups(rows, cases), table.groups(rows, key.lines)
-    place = pd.Series(0.0, rows.index)
-    for position, (_, band) in enumerate(bands):
-        place[band.index] += position
-    for position, (_, line) in enumerate(lines):
-        place[line.index] += 0.8 * ((position + 0.5) / len(lines) - 0.5)
-        look: dict[str, Any] = key.look(line.index[0]) | {"linestyle": "none"}
-        panel.plot(values[line.index].where(~line.is_diverged), place[line.index], **look)
-        panel.hlines(place[line.index], *_interval(line, y), color=look["color"], linewidth=0.7)
-    for name, column in _guides(rows, y).items():
-        key.guide(panel, name, column, place, **_dot(name))
-    key.mark(panel, rows, values.where(values.notna(), _missing(rows, limits)), place)
-    panel.set_yticks(range(len(bands)), [style.literal(table.label(band), 22) for band in bands])
-    panel.set_yticks(np.arange(len(bands) - 1) + 0.5, minor=True)
-    panel.tick_params(axis="y", which="both", length=0)
-    panel.grid(False, axis="y")
-    panel.grid(True, axis="y", which="minor", color="0.8")
-    panel.set(xlim=limits, ylim=(len(bands) - 0.5, -0.5))
-
-
-def span(values: ArrayLike, least: float = 1.0) -> tuple[float, float]:
-    """Limits around the finite values, with a margin, at least `least` apart."""
-    finite = np.asarray(values, float)
-    finite = finite[np.isfinite(finite)]
-    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
-    margin = max(0.06 * (high - low), (least - (high - low)) / 2)
-    return low - margin, high + margin
-
-
-def is_logarithmic(values: ArrayLike) -> bool:
-    """Whether the values are spread more evenly on a logarithmic scale.
-
-    >>> is_logarithmic([16, 32, 64, 128]), is_logarithmic([5, 10, 15, 20, 25, 30])
-    (True, False)
-    """
-    points = np.unique(np.asarray(values, float))
-    points = points[np.isfinite(points)]
-    if len(points) < 3 or points[0] <= 0 or points[-1] < 8 * points[0]:
-        return False
-    linear, logarithmic = (np.diff(p).max() / np.ptp(p) for p in (points, np.log(points)))
-    return bool(logarithmic < linear)
-
-
-def is_short_range(values: ArrayLike) -> bool:
-    """Whether the values are a few at even steps, and so make the best ticks.
-
-    >>> is_short_range([20, 25, 30, 20]), is_short_range([0.01, 0.05, 0.1])
-    (True, False)
-    """
-    steps = np.diff(np.unique(np.asarray(values, float)))
-    return 2 <= len(steps) <= 7 and bool(np.allclose(steps, steps[0], atol=0))
+def _within(values: Any, axis: Axis) -> Any:
+    return (axis.limits[0] <= values) & (values <= axis.limits[1])

@@ -1,6 +1,6 @@
 """The results as the table of `results.tables.rows`, and its division into lines and panels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,11 +41,16 @@ def groups(rows: pd.DataFrame, by: Sequence[str]) -> list[Group]:
     return [({key: part[key].iloc[0] for key in by}, part) for part in parts]
 
 
-def label(group: Group) -> str:
+def label(group: Group, labels: Mapping[str, str]) -> str:
     values, rows = group
     oracle = "estimator" in values and (rows.oracle == 1).all()
-    name = names.describe(values)
-    return f"{name} (oracle)" if oracle and "oracle" not in values["estimator"].lower() else name
+    name = names.describe(values, labels)
+    said = not oracle or values["estimator"] in labels or "oracle" in values["estimator"].lower()
+    return name if said else f"{name} (oracle)"
+
+
+def listed(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def known(name: str, choices: list[str], role: str) -> str:

@@ -18,13 +18,17 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+
+Entry = tuple[Artist, str]
 
 COLUMN_INCHES = 3.5
 PANEL_INCHES = 1.9
 FORMATS = ("png", "pdf")
 
-COLOURS = ("#0072b2", "#e69f00", "#a3195b", "#009e73", "#56b4e9", "#d55e00", "#332288", "#999933")
-DASHES = (
+COLOURS = ("#0072b2", "#d55e00", "#6a1248", "#009e73", "#332288", "#b8860b", "#cc5c9a", "#667722")
+"""Dark enough to print in grey, and distinct to most colour-blind readers."""
+DASHES: tuple[tuple[float, ...], ...] = (
     (),
     (4, 2),
     (6, 1.5, 1.5, 1.5),
@@ -34,7 +38,7 @@ DASHES = (
     (3, 4),
     (8, 1.5, 3, 1.5),
 )
-MARKERS = ("o", "s", "^", "D", "v", "P", "<", "*", ">", "X", "p")
+MARKERS = ("o", "s", "^", "D", "v", "*", "<", "p", ">")
 
 _FONTS = (
     "STIXGeneral",
@@ -51,6 +55,7 @@ _FONTS = (
 _SETTINGS = {
     "font.size": 8,
     "axes.titlesize": 8,
+    "figure.titlesize": 8,
     "axes.titlepad": 6,  # Clear of the marks on a panel's upper edge.
     "axes.labelpad": 2,
     "axes.linewidth": 0.5,
@@ -59,14 +64,13 @@ _SETTINGS = {
     "grid.color": "0.92",
     "grid.linewidth": 0.4,
     "legend.frameon": False,
+    "legend.borderpad": 0.2,
     "legend.handlelength": 2.6,
     "legend.handletextpad": 0.5,
     "legend.columnspacing": 1.0,
     "legend.labelspacing": 0.25,
-    "lines.linewidth": 1.0,
-    "lines.markersize": 3.8,
+    "lines.scale_dashes": False,
     "markers.fillstyle": "none",  # So that a marker hides no other at the same point.
-    "lines.markeredgewidth": 0.6,
     "mathtext.fontset": "stix",
     "xtick.major.size": 2.5,
     "ytick.major.size": 2.5,
@@ -103,21 +107,19 @@ class ColumnFigure(Figure):
         return image.getvalue(), {"width": round(150 * self.get_figwidth())}
 
 
-def column(heights: Sequence[float], sharex: bool = True) -> tuple[Figure, list[Axes]]:
-    """A figure one column wide, with stacked panels of the given heights in inches."""
-    figure = ColumnFigure(figsize=(COLUMN_INCHES, sum(heights) + 0.35), layout="constrained")
+def column(
+    heights: Sequence[float], sharex: bool = True, width: float = COLUMN_INCHES
+) -> tuple[Figure, list[Axes]]:
+    """A figure with stacked panels of the given heights in inches."""
+    figure = ColumnFigure(figsize=(width, sum(heights) + 0.35), layout="constrained")
     FigureCanvasAgg(figure)
     panels = figure.subplots(len(heights), sharex=sharex, squeeze=False, height_ratios=heights)
     return figure, list(panels[:, 0])
 
 
-def look(index: int) -> dict[str, Any]:
+def look(index: int) -> tuple[str, tuple[float, ...], str]:
     """The colour, dashes and marker of a figure's line number `index`."""
-    return {
-        "color": COLOURS[index % len(COLOURS)],
-        "linestyle": (0, DASHES[index % len(DASHES)]),
-        "marker": MARKERS[index % len(MARKERS)],
-    }
+    return COLOURS[index % len(COLOURS)], DASHES[index % len(DASHES)], MARKERS[index % len(MARKERS)]
 
 
 def literal(text: str, width: int = 62) -> str:
@@ -131,44 +133,68 @@ def literal(text: str, width: int = 62) -> str:
     return textwrap.fill(text, width, max_lines=6, placeholder=" …").replace("$", r"\$")
 
 
-def caption(figure: Figure, entries: Sequence[tuple[Artist, str]], note: str = "") -> None:
-    """Makes the figure taller, and puts the legend and a note there, below all data."""
+def caption(
+    figure: Figure, entries: Sequence[Entry], note: str = "", groups: Sequence[int] = ()
+) -> None:
+    """Makes the figure taller, and puts the legend and a note there, below all data.
+
+    `groups` counts the entries that belong together. Where there is room, each is a column.
+    """
     used = 0.03
     if note:
-        text = figure.text(0.05, used, literal(note, 74), fontsize=7, va="bottom")
+        lines = literal(note, round(21 * figure.get_figwidth()))
+        text = figure.text(0.05, used, lines, fontsize=7, va="bottom")
         text.set_transform(figure.dpi_scale_trans)
         used += text.get_window_extent().height / figure.dpi + 0.03
     if entries:
-        used += _legend(figure, entries, used).get_window_extent().height / figure.dpi
+        used += _legend(figure, entries, groups, used).get_window_extent().height / figure.dpi
     height = figure.get_figheight() + used
     figure.set_figheight(height)
     figure.align_ylabels()
     figure.set_layout_engine("constrained", rect=(0, used / height, 1, 1 - used / height))
 
 
-def _legend(figure: Figure, entries: Sequence[tuple[Artist, str]], bottom: float) -> Legend:
-    """The legend with the most columns that fit."""
-    for columns in (3, 2, 1):
+def _legend(
+    figure: Figure, entries: Sequence[Entry], groups: Sequence[int], bottom: float
+) -> Legend:
+    """The legend with the fewest rows that fits the figure's width."""
+    count, width = len(entries), figure.get_figwidth()
+    heights = sorted({-(-count // columns) for columns in range(1, int(1.2 * width) + 1)})
+    layouts = [[height] * -(-count // height) for height in heights]
+    if len(groups) > 2:
+        layouts = sorted([list(groups), *layouts], key=lambda one: max(one) - 1.5 * (one == groups))
+    for layout in layouts:
+        remaining, blank = iter(entries), (Line2D([], [], linestyle="none"), "")
+        cells = [
+            next(remaining, blank) if row < height else blank
+            for height in layout
+            for row in range(max(layout))
+        ]
         legend = figure.legend(
-            [handle for handle, _ in entries],
-            ["-"] * len(entries),  # Set below, as Matplotlib hides a label that starts with "_".
-            ncols=columns,
+            [handle for handle, _ in cells],
+            ["-"] * len(cells),  # Set below, as Matplotlib hides a label that starts with "_".
+            ncols=len(layout),
             loc="lower center",
             borderaxespad=0,
-            bbox_to_anchor=(figure.get_figwidth() / 2, bottom),
+            bbox_to_anchor=(width / 2, bottom),
             bbox_transform=figure.dpi_scale_trans,
         )
-        for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-            text.set_text(literal(label, 50))
-        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+        for text, (_, label) in zip(legend.get_texts(), cells, strict=True):
+            text.set_text(literal(label, round(17 * width) - 10))
+        if len(layout) == 1 or legend.get_window_extent().width <= figure.bbox.width:
             break
         legend.remove()
     return legend
 
 
+def files(stem: str | Path) -> list[Path]:
+    """The files that `save` writes."""
+    return [Path(f"{stem}.{suffix}") for suffix in FORMATS]
+
+
 def save(figure: Figure, stem: str | Path) -> list[Path]:
     """Writes `stem`.png and `stem`.pdf."""
-    paths = [Path(f"{stem}.{suffix}") for suffix in FORMATS]
+    paths = files(stem)
     paths[0].parent.mkdir(parents=True, exist_ok=True)
     for path in paths:
         figure.savefig(path)

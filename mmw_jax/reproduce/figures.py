@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mmw_jax.plots import names, style
+from mmw_jax.plots import Options, axes, panels
 from mmw_jax.plots import rows as table
-from mmw_jax.plots.figure import note
+from mmw_jax.plots.chart import Chart, Look, Panel, Trace, draw
 from mmw_jax.plots.key import Key
-from mmw_jax.plots.panels import draw_curves, draw_lines
 from mmw_jax.reproduce.rows import setting
 from mmw_jax.theory import printed
 
-_LEVELS = ("mse_db", "mse_low_db", "mse_high_db", "median_db", "theory_db", "paper_eq30_db")
+_LEVELS = ("mse_db", "theory_db", "paper_eq30_db")
+_PREDICTIONS = Options(show=("theory", "eq30"))
+"""The report judges floors against Eq. 30, and curves and floors against our theory."""
 
 
 def _filters(rows: pd.DataFrame) -> pd.DataFrame:
@@ -28,98 +28,79 @@ def _lines(rows: pd.DataFrame, *but: str) -> list[str]:
     return table.varying(rows, [key for key in rows.sweep.iloc[0] if not key.endswith(but)])
 
 
-def _finish(figure: Figure, rows: pd.DataFrame, key: Key, x: str, remark: str = "") -> Figure:
-    figure.axes[0].set_title(style.literal(setting(rows)))
-    style.caption(figure, key.entries(), f"{note(rows, x, 'mse_db')} {remark}")
-    return figure
-
-
-def _label(panel: Axes, x: str, y: str) -> None:
-    panel.set(xlabel=names.title(x), ylabel=names.title(y))
+def _finish(parts: Sequence[Panel], rows: pd.DataFrame, key: Key, remark: str = "") -> Figure:
+    return draw(Chart(list(parts), key.legend(), setting(rows), remark))
 
 
 def learning(rows: pd.DataFrame) -> Figure:
     """Figures 1 to 6."""
     rows = _filters(rows)
-    with style.context():
-        (figure, (panel,)), key = style.column([2.6]), Key(rows, _lines(rows))
-        draw_curves(panel, rows, key)
-        _label(panel, "iteration", "mse_db")
-        return _finish(figure, rows, key, "iteration")
+    key = Key(rows, _lines(rows), _PREDICTIONS)
+    panel = panels.curves(rows, axes.horizontal(rows, "iteration", key.options), key)
+    return _finish([panel._replace(height=2.6)], rows, key)
 
 
 def snr(rows: pd.DataFrame) -> Figure:
     """Figures 8 to 11. The lower panel takes off Eq. 30, and with it the common slope."""
     rows = _filters(rows)
-    above = rows.assign(crb_db=np.nan, **{n: rows[n] - rows.paper_eq30_db for n in _LEVELS})
-    with style.context():
-        (figure, (top, bottom)), key = style.column([2.2, 1.6]), Key(rows, _lines(rows, "snr_db"))
-        draw_lines(top, rows, "snr_db", "mse_db", key)
-        draw_lines(bottom, above, "snr_db", "mse_db", key)
-        _label(top, "", "mse_db")
-        _label(bottom, "snr_db", "MSE over Eq. 30 (dB)")
-        return _finish(figure, rows, key, "snr_db")
+    above = rows.assign(**{name: rows[name] - rows.paper_eq30_db for name in _LEVELS})
+    key = Key(rows, _lines(rows, "snr_db"), _PREDICTIONS)
+    across = axes.horizontal(rows, "snr_db", key.options)
+    top = panels.lines(rows.assign(theory_db=np.nan), "snr_db", "mse_db", across, key)
+    bottom = panels.lines(above, "snr_db", "mse_db", across, key)
+    bottom = bottom._replace(y=bottom.y._replace(label="MSE over Eq. 30 (dB)"), height=1.7)
+    return _finish([top._replace(height=2.2), bottom], rows, key)
 
 
 def step_size(rows: pd.DataFrame) -> Figure:
     """Figure 7: a panel per filter. Steps within 2% of the limit are left to the report."""
     rows, largest = _filters(rows), rows.largest_eigenvalue.iloc[0]
     close = np.isclose(rows.step_size * largest, 2, rtol=0.02)
-    rows = (rows if close.all() else rows[~close]).assign(theory_db=np.nan, paper_eq30_db=np.nan)
-    filters = table.groups(rows, ["estimator"])
-    with style.context():
-        figure, panels = style.column([1.9] * len(filters))
-        key = Key(rows, _lines(rows, "estimator"))
-        panels[-1].set_xscale("symlog", linthresh=1, linscale=0.25, subs=range(2, 10))
-        for panel, (values, part) in zip(panels, filters, strict=True):
-            draw_curves(panel, part, key)
-            _label(panel, "", style.literal(f"MSE of {values['estimator']} (dB)", 30))
-        panels[-1].set(xlabel=names.title("iteration"), xlim=(0, rows.blocks.max()))
-        panels[-1].xaxis.set_major_formatter("{x:g}")
-        limits = f"2/λmax = {2 / largest:.3g}; Eq. 27 gives {printed.eq27_as_printed(largest):.3g}."
-        return _finish(figure, rows, key, "iteration", limits)
+    rows = rows if close.all() else rows[~close]
+    key = Key(rows, _lines(rows, "estimator"), Options(xscale="log"))
+    across, parts = axes.horizontal(rows, "iteration", key.options), []
+    grey = Look("#a0a0a0", width=1.4)
+    key.explain("floor", grey, "Error at the start")
+    for values, part in table.groups(rows, ["estimator"]):
+        panel = panels.curves(part, across, key)
+        start = Trace("start", np.array(across.limits), np.full(2, part.start_db.iloc[0]), grey)
+        parts.append(panel._replace(traces=[start, *panel.traces], title=values["estimator"]))
+    limits = f"2/λmax = {2 / largest:.3g}; Eq. 27 gives {printed.eq27_as_printed(largest):.3g}."
+    return _finish(parts, rows, key, limits)
 
 
 def kernel_width(rows: pd.DataFrame) -> Figure:
     """Figure 12: floor and settling time against the width, then against each other."""
-    rows = _filters(rows).assign(paper_eq30_db=np.nan)
-    rows["width"] = rows.kernel_gamma.fillna(rows.kernel_scale)
+    rows = _filters(rows).assign(width=rows.kernel_gamma.fillna(rows.kernel_scale))
     swept = rows[rows.width.notna()] if rows.width.notna().any() else rows
-    with style.context():
-        figure, (floor, time, both) = style.column([1.9, 1.5, 1.9], sharex=False)
-        key = Key(rows, ["estimator", *_shared(rows)])
-        _floor_and_time((floor, time), swept, "width", key)
-        time.set_xlabel("γ of mcc, or β of rff_mcc")
-        if len(steady := rows[rows.steady & rows.settling_iterations.notna()]):
-            draw_lines(both, steady, "settling_iterations", "mse_db", key)
-        _label(both, "settling_iterations", "mse_db")
-        remark = (
-            "A mark on the middle panel's edge has no settling time. "
-            "Bottom: the settled points above, and lms with ever smaller steps."
-        )
-        return _finish(figure, swept, key, "width", remark)
+    key = Key(rows, ["estimator", *_shared(rows)], Options())
+    parts = _floor_and_time(swept, "width", "γ of mcc, or β of rff_mcc", key)
+    if len(steady := rows[rows.steady & rows.settling_iterations.notna()]):
+        across = axes.horizontal(steady, "settling_iterations", key.options)
+        parts.append(panels.lines(steady, "settling_iterations", "mse_db", across, key))
+    remark = (
+        "A mark on the middle panel's edge has no settling time. "
+        "Bottom: the settled points above, and lms with ever smaller steps."
+    )
+    return _finish(parts, swept, key, remark)
 
 
 def features(rows: pd.DataFrame) -> Figure:
     """Figure 13. LMS and the exact limit have no feature count, and are level lines."""
-    rows, x = _filters(rows).assign(paper_eq30_db=np.nan), "estimators.rff_mcc.features"
-    rows[x] = rows.features.replace(np.inf, np.nan)
-    with style.context():
-        figure, panels = style.column([1.9, 1.4])
-        key = Key(rows, ["estimator", *_shared(rows)])
-        _floor_and_time(panels, rows, x, key)
-        panels[-1].set_xlabel(names.title(x))
-        return _finish(figure, rows, key, x)
+    x = "estimators.rff_mcc.features"
+    rows = _filters(rows).assign(**{x: rows.features.replace(np.inf, np.nan)})
+    key = Key(rows, ["estimator", *_shared(rows)], Options(show="interval"))
+    return _finish(_floor_and_time(rows, x, "Random features", key), rows, key)
 
 
 def _shared(rows: pd.DataFrame) -> list[str]:
     return [key for key in _lines(rows) if not table.is_own(key)]
 
 
-def _floor_and_time(panels: Sequence[Axes], rows: pd.DataFrame, x: str, key: Key) -> None:
-    for panel, y in zip(panels, ("mse_db", "settling_iterations"), strict=True):
-        draw_lines(panel, rows, x, y, key)
-        panel.set_ylabel(names.title(y))
+def _floor_and_time(rows: pd.DataFrame, x: str, label: str, key: Key) -> list[Panel]:
+    across = axes.horizontal(rows, x, Options(xlabel=label))
+    floor, time = (panels.lines(rows, x, y, across, key) for y in ("mse_db", "settling_iterations"))
+    return [floor, time._replace(height=1.5)]
 
 
 class Recipe(NamedTuple):
