@@ -119,6 +119,13 @@ def test_an_overlay_is_switched_on_by_name(healthy, x, name, variable):
     assert low < heights.min() and heights.max() < high
 
 
+def test_a_floor_that_was_not_reached_is_not_drawn_as_its_theory(one_noise):
+    rows = one_noise.sel(estimator=[ODD_LABEL])
+    assert drawn(plots.plot(rows, "snr_db")) == {"result", "marks"}
+    (panel,) = plots.plot(rows, "snr_db", show="floor").axes
+    np.testing.assert_array_equal(points(panel, "floor")[:, 1], rows.theory_db.squeeze())
+
+
 def test_an_interval_is_drawn_only_where_it_can_be_trusted(healthy):
     rows = healthy.assign(heavy_tailed=healthy.heavy_tailed + (healthy.snr_db == 0))
     (panel,) = plots.plot(rows, "snr_db", show="interval").axes
@@ -237,7 +244,7 @@ def test_unsettled_and_diverged_rows_are_marked(one_noise):
     unsettled, (iteration, height) = marks(panel)
     assert unsettled == (200, point.final_mse_db.sel(estimator=ODD_LABEL).item())
     assert iteration < 20 and height == panel.get_ylim()[1] < 50
-    assert legend(figure)[-1] == "Diverged or not settled"
+    assert legend(figure)[-1] == "Diverged (off scale) or not settled"
     bare = plots.plot(point, hide=["marks", "legend"])
     assert not marks(bare.axes[0]) and not bare.legends
 
@@ -385,7 +392,7 @@ def test_choices_that_name_no_axis_apply_to_all_of_a_sweeps_figures(folder, tmp_
     words = "--where estimator=lms --where probability=0.1 --show floor --width 4"
     assert plot_command(folder, *words.split(), "--out", tmp_path) == 0
     found = {path.stem: ("floor" in drawn(one), one.get_figwidth()) for one, path in saved}
-    assert found == {"learning_curves": (True, 4), "mse_vs_snr_db": (False, 4)}
+    assert found == {"learning_curves": (True, 4), "mse_vs_snr_db": (True, 4)}
 
 
 @pytest.mark.parametrize(("out", "theirs"), [("a.svg", "a.svg"), (".", "mse_vs_snr_db.pdf")])

@@ -22,6 +22,7 @@ _MARKS = {
     "p": ("pentagon", 0),
     "*": ("star", 0),
     "3": ("Mercedes star", 90),
+    "4": ("Mercedes star", 270),
     ".": ("*", 0),
 }
 """Matplotlib's markers as TikZ's, with a rotation. The others have one name in both."""

@@ -17,7 +17,7 @@ _GUIDES = {
     "theory": (Look("#cfcfcf", width=2.4), "+", "Theory"),
     "bound": (Look("#a0a0a0", width=1.4), "|", "Cramér–Rao bound"),
     "median": (Look(_GREY, (0.8, 1.2), width=0.7), ".", "Median"),
-    "floor": (Look("#a0a0a0", width=0.4), "", "Theory's floor"),
+    "floor": (Look("#a0a0a0", width=0.4), "4", "Theory's floor"),
     "eq30": (Look(_GREY, width=0.6), "3", "Eq. 30 as printed"),
 }
 """An overlay's line, its marker where it is a lone point, and its name in the legend."""
@@ -86,7 +86,7 @@ class Key:
         """A cross over the point of each row that cannot be taken at face value. NaN has none."""
         points = np.array([x, y], float)
         flags = {
-            "diverged": rows.is_diverged,
+            "diverged (off scale)": rows.is_diverged,
             "stalled": rows.is_stalled,
             "not settled": rows.is_unsettled,
             "heavy-tailed": rows.is_heavy & (result in MEANS),

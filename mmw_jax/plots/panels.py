@@ -17,8 +17,8 @@ HEADROOM_DB = 40
 MARKERS = 5
 """On a curve that spans the panel."""
 CRB_REACH_DB = 10
-_LEVELS = {"theory": "theory_db", "bound": "crb_db", "median": "median_db", "eq30": "paper_eq30_db"}
-_CURVE_LEVELS = {"floor": "theory_db", "bound": "crb_db", "eq30": "paper_eq30_db"}
+_LEVELS = {"floor": "theory_db", "bound": "crb_db", "eq30": "paper_eq30_db"}
+"""The overlays that are level lines beside a learning curve, and their columns."""
 _INTERVAL = "95% interval"
 
 
@@ -39,17 +39,18 @@ def curves(rows: pd.DataFrame, across: Axis, key: Key) -> Panel:
     """Each row's mean error along the iterations."""
     x = rows.iteration.iloc[0]
     ceiling = max(curve[~np.isnan(curve)][0] for curve in rows.curve_db) + HEADROOM_DB
-    levels = {name: column for name, column in _CURVE_LEVELS.items() if name in key.shown}
+    levels = {name: column for name, column in _LEVELS.items() if name in key.shown}
     shown = [*rows.curve_db, *(rows.curve_median_db if "median" in key.shown else ())]
     heights = [*(curve[_within(x, across)] for curve in shown), *map(rows.get, levels.values())]
     upright = _vertical("mse_db", np.minimum(np.concatenate(heights), ceiling), key)
     traces: list[Trace] = []
-    for place, row in enumerate(rows.itertuples()):
+    phases = (rows.estimator.rank(method="first") - 0.5) / len(rows)
+    for row in rows.itertuples():
         kept = ~np.isnan(row.curve_db) & ((x > 0) | (not across.is_log))
         line = Trace(
             "result", x[kept], row.curve_db[kept], key.looks[row.Index], None, (row.Index,)
         )
-        line, end = _followed(line, across, upright, (place + 0.5) / len(rows))
+        line, end = _followed(line, across, upright, phases[row.Index])
         traces.append(line._replace(column="mse_db"))
         for name, column in levels.items():
             level = np.full(2, getattr(row, column))
@@ -60,7 +61,7 @@ def curves(rows: pd.DataFrame, across: Axis, key: Key) -> Panel:
             y = getattr(row, f"curve_{name}_db")[kept]
             guide = line._replace(name=name, y=y, marked=None, column=f"{name}_db")
             traces += key.guide(guide, traces)
-        traces += key.marks(rows.iloc[[place]], "mse_db", [end[0]], [end[1]])
+        traces += key.marks(rows.loc[[row.Index]], "mse_db", [end[0]], [end[1]])
     return Panel(traces, across, upright)
 
 
@@ -157,7 +158,7 @@ def _points(
         key.explain("interval", bar, _INTERVAL)
         traces.append(Trace("interval", at.repeat(3), ends.T.ravel(), Look(look.colour, width=0.6)))
     for name, column in _guides(line, y, key).items():
-        guide = result._replace(name=name, y=line[column].to_numpy(float), column=column)
+        guide = result._replace(name=name, y=column.to_numpy(float), column=str(column.name))
         traces += key.guide(guide, drawn, lone=bool(across.cases))
     # A marked row with no value sits on the edge, so that it is seen to be absent.
     heights = np.where(np.isnan(values), top, values)
@@ -165,12 +166,14 @@ def _points(
     return traces + key.marks(line, y, at, heights)
 
 
-def _guides(rows: pd.DataFrame, y: str, key: Key) -> dict[str, str]:
-    """The column of each overlay that is drawn beside `y`."""
-    columns = _LEVELS if y == "mse_db" else {"bound": f"perfect_{y}"}
-    return {
-        name: column for name, column in columns.items() if name in key.shown and column in rows
-    }
+def _guides(rows: pd.DataFrame, y: str, key: Key) -> dict[str, pd.Series]:
+    """The overlays that are drawn beside `y`. Theory predicts only a value that is a floor."""
+    guides = {"bound": rows[f"perfect_{y}"]} if f"perfect_{y}" in rows else {}
+    if y == "mse_db":
+        theory = rows.theory_db.mask(rows.is_unsettled | rows.is_stalled | rows.is_diverged)
+        guides = {name: rows[column] for name, column in _LEVELS.items()}
+        guides |= {"theory": theory, "median": rows.median_db}
+    return {name: values for name, values in guides.items() if name in key.shown}
 
 
 def _interval(rows: pd.DataFrame, y: str) -> list[pd.Series]:
@@ -187,9 +190,8 @@ def _off_scale(rows: pd.DataFrame, y: str) -> pd.Series:
 
 def _extent(rows: pd.DataFrame, y: str, key: Key) -> np.ndarray:
     """The values that the limits must hold. Diverged rows do not stretch them."""
-    guides = [rows[column] for column in _guides(rows, y, key).values()]
     ends = _interval(rows, y) if "interval" in key.shown else []
-    return np.concatenate([rows[y][~_off_scale(rows, y)], *guides, *ends])
+    return np.concatenate([rows[y][~_off_scale(rows, y)], *_guides(rows, y, key).values(), *ends])
 
 
 def _vertical(y: str, values: np.ndarray, key: Key) -> Axis:
