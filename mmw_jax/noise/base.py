@@ -53,6 +53,13 @@ class Noise(Part):
         """
         return self.mixture() is not None
 
+    def averages_as_white(self, shape: Shape, poles: np.ndarray) -> bool:
+        """Whether x ← pole·x + block gathers the power that it would from uncorrelated noise.
+
+        Only noise that is just nearly uncorrelated, as a recording is, need define this.
+        """
+        return True
+
 
 class WhiteNoise(Noise):
     """Noise with no memory from block to block."""

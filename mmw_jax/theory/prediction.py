@@ -43,6 +43,9 @@ def predict(
     step_size, variance, noise = float(update.step_size), float(variance), noise_mixture(scenario)
     printed = _eq30(scenario, modes, step_size, variance)
     if update.weight.is_unweighted() and scenario.noise.is_uncorrelated():
+        poles = 1 - step_size * modes.eigenvalues[modes.eigenvalues > 0]
+        if not scenario.noise.averages_as_white(scenario.block_shape, poles):
+            return Prediction(paper_eq30=printed)
         curve = lms_curve(modes, step_size, variance, iterations)
         return Prediction(curve, lms_floor(modes, step_size, variance), printed)
     if not (noise and scenario.training.is_identity(link) and update.weight.moments(np.ones(1))):
