@@ -1,4 +1,5 @@
 import os
+import re
 import struct
 from pathlib import Path
 
@@ -112,6 +113,7 @@ def wave(columns, rows, cosines, order):
     ("source", "container", "variable", "order", "lay_out"),
     [
         ("sionna_cir", "npz", "a", "down columns", lambda h: h[None, :, None, :, None, None]),
+        ("sionna_cir", "npy", "", "down columns", lambda h: h[None, None, :, None, :, None, None]),
         ("deepmimo", "npy", "", "along rows", lambda h: h[None, :, :, None]),
         ("quadriga", "v5", "coeff", "down columns", lambda h: h),
         ("matlab_cdl", "v7.3", "pathGains", "down columns", lambda h: h.T[None, None]),
@@ -133,6 +135,127 @@ def test_a_source_finds_its_variable_and_sums_the_paths(tmp_path):
     channel = File(tmp_path / "cir.npz", source="sionna_cir").prepare(linear(2, 3), 0)
     np.testing.assert_allclose(in_file_order(channel), unit_power(a[:, :, 0, :, :, 0].sum(-1)))
     assert "paths summed" in channel.describe()
+
+
+def test_sionna_s_batch_and_receivers_are_both_samples(tmp_path):
+    a = gaussian(5, 3, 2, 2, 3, 4, 6)
+    path, link = save(tmp_path, "npy", a), linear(2, 3)
+    channel = File(path, source="sionna_cir", select={"transmitter": 1, "time": 5}).prepare(link, 0)
+    expected = a[:, :, :, 1, :, :, 5].sum(-1).reshape(15, 2, 3)
+    np.testing.assert_allclose(in_file_order(channel), unit_power(expected))
+
+
+def test_sionna_s_receive_angles_are_the_mirrored_ones():
+    """Its element index grows downwards. Rays leave the roof downwards, and arrive from above."""
+    planes = np.load(MUNICH).reshape(-1, 8, 4, 8, 4)
+    one_step = Paths(jnp.ones(1), jnp.array([[0, 0.25]]), jnp.array([[0, 0.25]]))
+    ours = np.asarray(one_step.matrix(Link(Geometry(8, 4), Geometry(8, 4)))).reshape(1, 8, 4, 8, 4)
+
+    def phase_steps(h, axis):
+        h = np.moveaxis(h, axis, -1)
+        return np.angle(np.sum(h[..., 1:] * h[..., :-1].conj(), axis=(1, 2, 3, 4)))
+
+    rx, tx = (0.25 * phase_steps(planes, axis) / phase_steps(ours, axis) for axis in (2, 4))
+    assert (tx > 0).all()
+    assert np.mean(rx > 0) > 0.9  # The direction of arrival itself has a negative cosine.
+
+
+@pytest.mark.parametrize(
+    ("source", "advised", "second"),
+    [
+        ("sionna_cir", "first_half", "second_half"),
+        ("matlab_cdl", "first_half", "second_half"),
+        ("quadriga", "even", "odd"),
+        (None, "first_half", "second_half"),
+    ],
+)
+@pytest.mark.parametrize("rx_polarizations", [1, 2])
+def test_the_advice_for_two_polarizations_keeps_one(
+    tmp_path, source, advised, second, rx_polarizations
+):
+    parts, link = gaussian(rx_polarizations, 3, 2, 4), linear(3, 4)
+    dual = (parts.transpose(1, 0, 3, 2) if advised == "even" else parts).reshape(-1, 8)
+    array = {"sionna_cir": dual[None, :, None], "matlab_cdl": dual.T[None, None]}.get(source, dual)
+    path = save(tmp_path, "v5", array)
+    assert f"`polarization: {advised}`" in refusal(path, link, source=source).message
+    for kept, index in ((advised, 0), (second, -1)):
+        channel = File(path, source=source, polarization=kept).prepare(link, 0)
+        np.testing.assert_allclose(channel.matrices[0], unit_power(parts[index, :, index]))
+        assert f"one polarisation kept ({kept})" in channel.describe()
+
+
+@pytest.mark.parametrize(
+    ("store", "offset", "axes"),
+    [
+        (lambda h: np.stack([h.real, h.imag], 1) + 0.5, 0.5, "sample complex rx tx"),
+        (lambda h: (h + 0.7 + 0.7j).astype(np.complex64), 0.7, None),
+        (lambda h: np.stack([h, 0 * h], -1) - 3 - 3j, -3, "sample rx tx path"),
+        (
+            lambda h: np.stack([256 * h.real + 128, 256 * h.imag + 128], -1).astype(np.uint8),
+            128,
+            "sample rx tx complex",
+        ),
+    ],
+)
+def test_an_offset_is_refused_until_it_is_stated(tmp_path, store, offset, axes):
+    array, link = np.round(30 * gaussian(40, 2, 3)) / 256, linear(2, 3)
+    array[-1] = 0
+    path = save(tmp_path, "npy", store(array))
+    error = refusal(path, link, axes=axes)
+    assert error.key == "offset"
+    stated = float(re.search(r"one constant: its parts have the mean (\S+)\.", error.message)[1])
+    assert stated == pytest.approx(offset, rel=0.05)
+    assert refusal(path, link, axes=axes, offset=offset / 4).key == "offset"
+    channel = File(path, axes=axes, offset=offset).prepare(link, 0)
+    np.testing.assert_allclose(in_file_order(channel), unit_power(array[:-1]), atol=1e-5)
+    assert File(path, axes=axes, offset=0).prepare(link, 0).distinct_channels() == 40
+
+
+def test_a_broadside_line_of_sight_is_no_offset(tmp_path):
+    array = 10 + gaussian(40, 2, 3)
+    channel = File(save(tmp_path, "npy", array)).prepare(linear(2, 3), 0)
+    np.testing.assert_allclose(in_file_order(channel), unit_power(array))
+
+
+def save_cell(folder, container, items, shape):
+    """A cell H, filled in MATLAB's linear order."""
+    if container == "v5":
+        cell = np.fromiter(items, object, len(items)).reshape(shape, order="F")
+        return save(folder, container, cell)
+    save_v73(folder / "v73.mat", **{f"#refs#/{n}": item for n, item in enumerate(items)})
+    with h5py.File(folder / "v73.mat", "r+") as file:
+        links = np.array([file[f"#refs#/{n}"].ref for n in range(len(items))], h5py.ref_dtype)
+        file["H"] = links.reshape(shape[::-1])
+        file["H"].attrs["MATLAB_class"] = np.bytes_("cell")
+    return folder / "v73.mat"
+
+
+@pytest.mark.parametrize("container", ["v5", "v7.3"])
+def test_a_cell_s_arrays_are_samples(tmp_path, container):
+    array, link = gaussian(6, 2, 3, 4), linear(2, 3)
+    matrices = array.sum(-1)
+    for items, shape, settings, expected in [
+        (matrices, (1, 6), {}, matrices),
+        (matrices, (6, 1), {"source": "quadriga"}, matrices),
+        (array, (1, 6), {"source": "quadriga"}, matrices),
+        (matrices[:1], (1, 1), {}, matrices[:1]),
+        (matrices, (2, 3), {"axes": "rx tx tone sample", "select": {"tone": 1}}, matrices[1::2]),
+    ]:
+        channel = File(save_cell(tmp_path, container, items, shape), **settings).prepare(link, 0)
+        np.testing.assert_allclose(in_file_order(channel), unit_power(expected))
+    error = refusal(save_cell(tmp_path, container, matrices, (2, 3)), link)
+    assert "`axes: rx tx sample subcarrier`" in error.message
+    error = refusal(save_cell(tmp_path, container, [*matrices, array[0]], (1, 7)), link)
+    assert "H{7} is 2×3×4 and H{1} is 2×3" in error.message
+
+
+@pytest.mark.parametrize(
+    ("item", "words"),
+    [("text", "H{2} is not"), ({"a": 1}, "H{2} is not"), (np.ones((0, 0)), "H{2} is 0×0")],
+)
+def test_a_cell_s_odd_item_is_named(tmp_path, item, words):
+    path = save_cell(tmp_path, "v5", [gaussian(2, 3), item], (1, 2))
+    assert words in refusal(path, linear(2, 3)).message
 
 
 def test_real_and_imaginary_parts_are_joined(tmp_path):
@@ -273,6 +396,7 @@ def with_nan():
         (gaussian(5, 2, 3), {"axes": "rx rx tx"}, "axes", "names `rx` twice"),
         (gaussian(5, 2, 3), {"select": {"tone": 0}}, "select", "sample 5, rx 2, tx 3"),
         (gaussian(5, 2, 3), {"select": {"sample": 5}}, "select", "from 0 to 4, not 5"),
+        (gaussian(5, 2, 3), {"polarization": "even"}, "polarization", "neither end"),
         (gaussian(5, 2, 3), {"variable": "H"}, "variable", "leave `variable` out"),
     ],
 )

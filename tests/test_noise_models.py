@@ -167,7 +167,12 @@ def test_a_matlab_column_reads_as_a_vector(tmp_path, recorded):
         (lambda w: w.reshape(-1, 2), r"complex array of shape \(2000, 2\)"),
         (lambda w: w[:10], "10 samples; at least 1,000"),
         (lambda w: np.append(w, np.nan), "NaN or infinity in 1 of its samples, first in .* 4000"),
-        (lambda w: np.pad(w, 4000), "silent"),
+        (lambda w: 0 * w, "all 4,000 samples in noise.npy are zero"),
+        (lambda w: np.pad(w[:900], 50), r"900 samples \(and 100 zeros, .*at least 1,000"),
+        (lambda w: np.round(w / 2), "repeat the one before.*more gain"),
+        (lambda w: np.pad(w, 1000, "edge"), "repeat the one before.*fill gaps"),
+        (lambda w: np.insert(np.pad(w, 9), 777, 3e19), r"sample 777 .* is 3e\+19"),
+        (lambda w: np.insert(w, 5, 1e300), r"sample 5 .* is 1e\+300"),
     ],
 )
 def test_an_unusable_recording_is_refused(tmp_path, recorded, spoil, message):

@@ -37,27 +37,43 @@ class File(Channel):
     """The simulator that made the file. It sets the element order, `axes` and `variable`."""
     normalize: Literal["sample", "dataset"] = "sample"
     """Scale each matrix to a mean entry power of 1, or the whole file, keeping users' ratios."""
+    offset: float | None = None
+    """A number that was added to every real and imaginary part, and is to be taken off again."""
+    polarization: Literal["first_half", "second_half", "even", "odd"] | None = None
+    """The elements to keep, counted from 0, at each end that has twice the link's number."""
     matrices: Any = derived()
     description: str | None = derived()
 
     def prepare(self, link: Link, seed: int) -> Self:
         preset = layout.SOURCES[self.source] if self.source else None
-        array = read_setting(self.path, self.variable, preset and preset.variable)
+        array, header = read_setting(self.path, self.variable, preset and preset.variable)
+        if self.offset:
+            array = array - float(self.offset) * (1 + 1j if np.iscomplexobj(array) else 1)
         axes = self.axes if isinstance(self.axes, str | None) else " ".join(self.axes)
-        array, names = _name_axes(self.path, array, axes, preset)
+        array, names = _name_axes(self.path, array, axes, preset, header.cell_axes)
         select = {name.lower(): index for name, index in (self.select or {}).items()}
         matrices = layout.to_matrices(array, names, select, preset.caution if preset else "")
+        if self.polarization:
+            if matrices.shape[1:] == link.shape:
+                problem = f"neither end in {self.path.name} has twice the link's antennas"
+                raise SettingError("polarization", f"{problem}. Count one polarisation in `array`")
+            matrices = layout.one_polarization(matrices, self.polarization, link.shape)
         if matrices.shape[1:] != link.shape:
-            raise SettingError("path", _wrong_size(self.path, names, array.shape, link))
+            raise SettingError("path", _wrong_size(self.path, names, array.shape, link, preset))
+        real = not np.iscomplexobj(array) and layout.PARTS not in names
         notes = [f"read as ({layout.labelled(names, array.shape)})"]
         notes += [f"{name} {index} selected" for name, index in select.items()]
         notes += ["paths summed"] * ("path" in names and "path" not in select)
-        notes += ["real-valued"] * (not np.iscomplexobj(array) and layout.PARTS not in names)
+        notes += ["real-valued"] * real
+        notes += [f"offset {self.offset} removed"] * bool(self.offset)
+        notes += [f"one polarisation kept ({self.polarization})"] * bool(self.polarization)
         if preset and preset.azimuth_fastest:
             ends = ((end.azimuth, end.elevation) for end in (link.rx, link.tx))
             matrices = layout.elevation_fastest(matrices, *ends)
             notes.append("elements renumbered from horizontal-first")
         kept = _normalized(self.path, matrices, self.normalize)
+        if self.offset != 0:
+            _check_offset(self.path, kept, real, array, float(self.offset or 0))
         notes.append(f"{_NORMALIZED[self.normalize]} (normalize: {self.normalize})")
         if dropped := len(matrices) - len(kept):
             notes.append(f"{dropped} dropped as all zero")
@@ -79,13 +95,28 @@ class File(Channel):
 
 
 def _name_axes(
-    path: Path, array: np.ndarray, axes: str | None, preset: layout.Source | None
+    path: Path,
+    array: np.ndarray,
+    axes: str | None,
+    preset: layout.Source | None,
+    cell: tuple[int, ...],
 ) -> tuple[np.ndarray, list[str]]:
-    default = "rx tx" if array.ndim == 2 else "rx tx sample" if is_matlab(path) else "sample rx tx"
+    """The array with one axis for each name. Its last ones are those of a MATLAB `cell`, if any."""
+    inner = array.shape[: array.ndim - len(cell)]
+    default = "rx tx" if len(inner) == 2 else "rx tx sample" if is_matlab(path) else "sample rx tx"
     names = layout.parse_axes(axes or (preset.axes if preset else default))
+    if not axes:
+        if len(cell) > 1:
+            raise SettingError(
+                "axes",
+                f"{path.name} holds a cell of shape {cell}. Name the axes of its arrays and then "
+                f"its own, as in `axes: {' '.join(names)} sample subcarrier`",
+            )
+        batch = ["sample"] if preset and preset.batched and len(inner) == len(names) + 1 else []
+        names = batch + names + ["sample"] * len(cell)
     if array.ndim < len(names) and (is_matlab(path) or preset):
         # MATLAB drops trailing axes of length 1.
-        array = array.reshape(array.shape + (1,) * (len(names) - array.ndim))
+        array = array.reshape(inner + (1,) * (len(names) - array.ndim) + cell)
     if array.ndim != len(names):
         raise SettingError(
             "axes",
@@ -97,11 +128,24 @@ def _name_axes(
     return array, names
 
 
-def _wrong_size(path: Path, names: list[str], shape: tuple[int, ...], link: Link) -> str:
+def _wrong_size(
+    path: Path, names: list[str], shape: tuple[int, ...], link: Link, preset: layout.Source | None
+) -> str:
     problem = (
         f"{path.name} was read as ({layout.labelled(names, shape)}), but the link has "
         f"{link.rx.size} rx and {link.tx.size} tx antennas."
     )
+    ends = [dict(zip(names, shape, strict=True)).get(end, 1) for end in ("rx", "tx")]
+    if {found / wanted for found, wanted in zip(ends, link.shape, strict=True)} <= {1, 2}:
+        advice = (
+            "`polarization: first_half` if each is numbered in turn, or `even` if they alternate"
+        )
+        if preset and preset.polarization:
+            advice = f"`polarization: {preset.polarization}`"
+        problem += (
+            f" If the array is dual-polarised, keep one polarisation with {advice}; a larger "
+            "array would take the second for more elements in the plane. Otherwise:"
+        )
     others = [name for name in names if name not in ("rx", "tx")]
     for rx, tx in itertools.permutations(range(len(shape)), 2):
         if (shape[rx], shape[tx]) == link.shape and len(others) == len(shape) - 2:
@@ -110,11 +154,30 @@ def _wrong_size(path: Path, names: list[str], shape: tuple[int, ...], link: Link
             return f"{problem} If its axes are in another order, write `axes: {' '.join(order)}`"
     if len(shape) == 2 and link.rx.size * link.tx.size in shape:
         return f"{problem} If it holds each matrix as a vector, reshape it to rx × tx and save that"
-    rx, tx = (dict(zip(names, shape, strict=True)).get(end, 1) for end in ("rx", "tx"))
     return (
-        f"{problem} Correct `axes`, or write `rx_array: {rx}` and `tx_array: {tx}` "
+        f"{problem} Correct `axes`, or write `rx_array: {ends[0]}` and `tx_array: {ends[1]}` "
         "([azimuth, elevation] for a planar array)"
     )
+
+
+def _check_offset(
+    path: Path, normalized: np.ndarray, real: bool, array: np.ndarray, removed: float
+) -> None:
+    """Refuses matrices that are mostly one constant, the same in both parts.
+
+    Parts that were shifted into [0, 1] give it 2/3 of the power or more. A broadside line of sight
+    with a real gain gives it at most 1/2, and a few numbers can give it any share by chance.
+    """
+    mean = normalized.mean()
+    share = (mean.real + mean.imag) ** 2 / (1 if real else 2)
+    if share > 0.6 and normalized.size >= 16:
+        raise SettingError(
+            "offset",
+            f"{share:.0%} of the power in {path.name} is one constant: its parts have the mean "
+            f"{array.real.mean(dtype=float) + removed:.3g}. Set `offset` to the number that was "
+            "added to them, such as 0.5 in CSI-feedback data sets, or to 0 if the constant "
+            "belongs to the channel",
+        )
 
 
 def _normalized(path: Path, matrices: np.ndarray, normalize: str) -> np.ndarray:

@@ -10,19 +10,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
+from scipy import fft
 
 from mmw_jax import draws
 from mmw_jax.arrays import Link
 from mmw_jax.draws import Shape
+from mmw_jax.noise.background import find_background, find_dropouts
 from mmw_jax.noise.base import Noise
 from mmw_jax.parts import derived, replaced
 from mmw_jax.readers import read_setting
-from mmw_jax.settings import SettingError
+from mmw_jax.settings import Positive, SettingError
 
 FEWEST_SAMPLES = 1000
 """The median of this many finds the background to 0.2 dB."""
 LARGEST_AMPLITUDE = 1e15
 """Over the background's RMS, so that |w|² fits in float32."""
+THEORY_TOLERANCE = 10**0.04
+"""0.4 dB: the most by which the recording may move the error of LMS from that in white noise."""
 
 
 class Cursor(NamedTuple):
@@ -35,10 +39,10 @@ class Cursor(NamedTuple):
 
 @final
 class Recording(Noise):
-    """Complex baseband samples from a `.npy`, `.npz` or `.mat` file, one per measurement.
+    """Complex baseband samples from a NumPy, MATLAB, raw IQ or SigMF file, one per measurement.
 
-    The DC offset (the median of each part) is removed. The background variance is the median of
-    |w|² over ln 2, which is exact for Gaussian noise. Samples fill Y column by column.
+    Dropouts and the DC offset are removed, and the background is the Gaussian noise beneath any
+    impulses and carriers. Samples fill Y column by column.
 
     A trial plays the file as a ring, from a random place and turned by a random phase. Once it
     has been round, it draws both again: laps are uncorrelated, but hold the same impulses.
@@ -48,23 +52,47 @@ class Recording(Noise):
     """The file, relative to the config. It holds one vector, at any scale."""
     variable: str | None = None
     """The array to read, if the file holds several."""
+    background: Positive | None = None
+    """The background's variance E|w|², in the file's units. Default: measured from the samples."""
     samples: Any = derived()
     """With a background variance of 1."""
     mean_power: Any = derived()
+    white: bool | None = derived()
     description: str | None = derived()
 
     def prepare(self, link: Link | None, seed: int) -> Self:
-        samples = _normalized(self.path, _vector(self.path, self.variable))
-        power = float(np.mean(np.abs(samples) ** 2))
+        recorded = _vector(self.path, self.variable)
+        places = np.flatnonzero(~find_dropouts(self.path, recorded))
+        dropped = len(recorded) - len(places)
+        gaps = f" (and {dropped:,} zeros, left out as dropouts)" if dropped else ""
+        if len(places) < FEWEST_SAMPLES:
+            held = f"{self.path.name} holds {len(places)} samples{gaps}"
+            raise SettingError("path", f"{held}; at least {FEWEST_SAMPLES:,} are needed")
+        samples = recorded[places]
+        offset, rms, method = find_background(self.path, samples, self.background)
+        samples -= offset
+        peak = np.abs(samples).argmax()
+        strongest = f"sample {places[peak]} (counted from 0)"
+        if abs(samples[peak]) / LARGEST_AMPLITUDE > rms:
+            raise SettingError(
+                "path",
+                f"{strongest} of {self.path.name} is {recorded[places[peak]]:.3g}, and the "
+                f"background's RMS is {rms:.3g}. If it is corrupt, set it to zero, which drops it",
+            )
+        samples /= rms
+        power, stored = float(np.mean(np.abs(samples) ** 2)), samples.astype(np.complex64)
+        objection = _why_not_white(stored, strongest)
         description = (
-            f"{len(samples):,} noise samples from {self.path.name}, with a mean power "
-            f"{10 * np.log10(power):.1f} dB above the background (the median of |w|² over ln 2). "
-            "All trials share them, and a trial with more measurements replays them from a new "
+            f"{len(samples):,} noise samples from {self.path.name}{gaps}, with a mean power "
+            f"{10 * np.log10(power):.1f} dB above the background of RMS {rms:.3g} ({method}). "
+            + (f"The theory of LMS does not apply, as {objection}. " if objection else "")
+            + "All trials share them, and a trial with more measurements replays them from a new "
             "place and phase: this is not independent noise, and the intervals hold for this "
             "recording only"
         )
-        stored = samples.astype(np.complex64)
-        return replaced(self, samples=stored, mean_power=power, description=description)
+        return replaced(
+            self, samples=stored, mean_power=power, white=not objection, description=description
+        )
 
     def _read(self) -> Self:
         return self.prepare(None, 0) if self.samples is None else self
@@ -100,14 +128,27 @@ class Recording(Noise):
         return self._read().mean_power
 
     def is_uncorrelated(self) -> bool:
-        return True  # As far as the theory goes, which takes it for white noise of the same power.
+        return bool(self._read().white)
+
+    def averages_as_white(self, shape: Shape, poles: np.ndarray) -> bool:
+        # A filter adds up the same measurement of many blocks, and with it correlations too weak
+        # for `is_uncorrelated`: those of a faint carrier, or of chance in a short recording.
+        samples, block = self._read().samples, math.prod(shape)
+        lap = len(samples) // block
+        lags = np.arange(1, lap)
+        within_lap = _autocorrelation(samples)[lags * block].real * (1 - lags / lap)
+        typical = set(np.quantile(np.clip(poles, -1, 1), np.linspace(0, 1, 9)).round(6))
+        gains = [1 + 2 * pole**lags @ within_lap for pole in typical]
+        return 1 / THEORY_TOLERANCE < min(gains) <= max(gains) < THEORY_TOLERANCE
 
     def describe(self) -> str | None:
         return self.description
 
 
 def _vector(path: Path, variable: str | None) -> np.ndarray:
-    array = read_setting(path, variable)
+    array, _ = read_setting(path, variable)
+    if not array.any():
+        raise SettingError("path", f"all {array.size:,} samples in {path.name} are zero")
     if array.size not in array.shape or not np.any(array.imag):
         kind = "complex" if np.any(array.imag) else "real"
         raise SettingError(
@@ -115,28 +156,28 @@ def _vector(path: Path, variable: str | None) -> np.ndarray:
             f"{path.name} holds a {kind} array of shape {array.shape}, and a recording is one "
             "vector of complex baseband samples. Save I + jQ of one antenna, in time order",
         )
-    if array.size < FEWEST_SAMPLES:
-        raise SettingError(
-            "path",
-            f"{path.name} holds {array.size} samples; at least {FEWEST_SAMPLES:,} are needed",
-        )
     if len(bad := np.flatnonzero(~np.isfinite(array))):
         raise SettingError(
             "path",
             f"{path.name} has NaN or infinity in {len(bad):,} of its samples, first in sample "
-            f"{bad[0]} (counted from 0)",
+            f"{bad[0]} (counted from 0). Set those to zero, which drops them",
         )
     return array.ravel().astype(complex)
 
 
-def _normalized(path: Path, samples: np.ndarray) -> np.ndarray:
-    samples = samples - complex(np.median(samples.real), np.median(samples.imag))
-    amplitudes = np.abs(samples)
-    background = np.median(amplitudes) / np.sqrt(np.log(2))
-    if background <= amplitudes.max() / LARGEST_AMPLITUDE:
-        raise SettingError(
-            "path",
-            f"at least half of {path.name} is silent, so it has no background to set the SNR by. "
-            "Cut out any padding, or record with more gain",
-        )
-    return samples / background
+def _autocorrelation(samples: np.ndarray) -> np.ndarray:
+    """Of the samples as a ring, at every lag, and 1 at lag 0."""
+    products = fft.ifft(np.abs(fft.fft(samples / np.abs(samples).max())) ** 2)
+    return products / products[0].real
+
+
+def _why_not_white(samples: np.ndarray, strongest: str) -> str | None:
+    powers = np.abs(samples / np.abs(samples).max()) ** 2
+    # A run may well miss that sample, or meet it more often than its due.
+    if (share := 1 / powers.sum()) > 1 - 1 / THEORY_TOLERANCE:
+        return f"{strongest} holds {share:.0%} of their power"
+    correlation = np.abs(_autocorrelation(samples)[1:]).max()
+    # 0.05 at one lag ripples the spectrum by 0.4 dB. The other bound is beyond chance.
+    if correlation > max(0.05, 5 / math.sqrt(len(samples))):
+        return f"their correlation reaches {correlation:.2f}"
+    return None

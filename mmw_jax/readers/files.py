@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmw_jax.readers import formats
-from mmw_jax.readers.formats import Variable
+from mmw_jax.readers.formats import FORMATS, Format, Variable
 from mmw_jax.settings import InputError, SettingError
 
 MAX_ENTRIES = 2**28
@@ -28,10 +27,13 @@ def contents(path: str | PathLike[str]) -> list[Variable]:
     path = Path(path)
     if not path.is_file():
         raise InputError(f"there is no file {path}")
-    if path.suffix.lower() not in (".npy", ".npz", ".mat"):
-        raise InputError(f"{path.name} must be a .npy, .npz or .mat file")
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(
+            f"{path.name} must be a .npy, .npz or .mat file. IQ samples may also be SigMF, or "
+            "raw with a suffix that states their type: .cf32, .ci16, .ci8 or .cu8"
+        )
     with _reading(path):
-        return formats.matlab_contents(path) if is_matlab(path) else formats.numpy_contents(path)
+        return _format(path).contents(path)
 
 
 def read_array(path: str | PathLike[str], variable: str | None = None) -> np.ndarray:
@@ -39,7 +41,9 @@ def read_array(path: str | PathLike[str], variable: str | None = None) -> np.nda
     path = Path(path)
     chosen = _choose(path, contents(path), variable)
     if not chosen.numeric:
-        raise InputError(f"{path.name} holds {chosen}, not an array of numbers. {_advice(path)}")
+        raise InputError(
+            f"{path.name} holds {chosen}, not an array of numbers. {_format(path).advice}"
+        )
     if chosen.size == 0:
         raise InputError(f"{path.name} holds {chosen}, which is empty")
     if chosen.size > MAX_ENTRIES:
@@ -48,33 +52,37 @@ def read_array(path: str | PathLike[str], variable: str | None = None) -> np.nda
             f"{MAX_ENTRIES:,}. Save the part that you need, such as one subcarrier"
         )
     with _reading(path):
-        return (formats.matlab_load if is_matlab(path) else formats.numpy_load)(path, chosen.name)
+        return _format(path).load(path, chosen)
 
 
-def read_setting(path: Path, variable: str | None, usual: str | None = None) -> np.ndarray:
-    """`read_array` for a part's `path` and `variable`, which defaults to `usual` if held."""
+def read_setting(
+    path: Path, variable: str | None, usual: str | None = None
+) -> tuple[np.ndarray, Variable]:
+    """A part's array and its header, by `path` and `variable`, which is `usual` if that is held."""
     try:
-        if not variable and usual in [held.name for held in contents(path)]:
+        variables = contents(path)
+        if not variable and usual in [held.name for held in variables]:
             variable = usual
-        return read_array(path, variable)
+        return read_array(path, variable), _choose(path, variables, variable)
     except InputError as error:
         key = "variable" if isinstance(error, VariableError) else "path"
         raise SettingError(key, str(error)) from error
 
 
-def _advice(path: Path) -> str:
-    return formats.MATLAB_ADVICE if is_matlab(path) else formats.NUMPY_ADVICE
+def _format(path: Path) -> Format:
+    return FORMATS[path.suffix.lower()]
 
 
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # The three libraries share no exception for a damaged file.
-        saver = "save(..., '-v7')" if is_matlab(path) else "np.save or np.savez"
+    except InputError:
+        raise
+    except Exception as error:  # The libraries share no exception for a damaged file.
         raise InputError(
             f"{path.name} cannot be read as a {path.suffix} file ({error}). If it was cut short, "
-            f"copy it again; if it is in another format, write it with {saver}"
+            f"copy it again; if it is in another format, write it with {_format(path).writer}"
         ) from error
 
 
@@ -88,7 +96,7 @@ def _choose(path: Path, variables: list[Variable], name: str | None) -> Variable
     holds = f"{path.name} holds {', '.join(map(str, variables))}"
     likely = max(variables, key=lambda variable: (variable.numeric, variable.size))
     if not likely.numeric:
-        raise InputError(f"{holds}, and no array of numbers. {_advice(path)}")
+        raise InputError(f"{holds}, and no array of numbers. {_format(path).advice}")
     if not likely.name:
         raise VariableError(f"{holds}, which has no name: leave `variable` out")
     twins = [held for held in variables if (held.shape, held.kind) == (likely.shape, likely.kind)]

@@ -22,18 +22,24 @@ class Source(NamedTuple):
     variable: str | None = None
     azimuth_fastest: bool = False
     caution: str = ""
+    batched: bool = False
+    """Whether an array with one axis more begins with a batch of samples."""
+    polarization: str | None = None
+    """The elements of a dual-polarised array that have the first polarisation."""
 
 
 SOURCES = {
     "sionna_cir": Source(
         "sample rx transmitter tx path time",
         "a",
-        caution=" If the array is from cfr() and not cir(), write "
-        "`axes: sample rx transmitter tx time subcarrier`.",
+        caution=" If the array is a frequency response, as from cfr(), write `axes` with "
+        "`time subcarrier` in place of `path time`.",
+        batched=True,
+        polarization="first_half",
     ),
     "deepmimo": Source("sample rx tx subcarrier", azimuth_fastest=True),
-    "quadriga": Source("rx tx path time", "coeff"),
-    "matlab_cdl": Source("time path tx rx", "pathGains"),
+    "quadriga": Source("rx tx path time", "coeff", polarization="even"),
+    "matlab_cdl": Source("time path tx rx", "pathGains", polarization="first_half"),
 }
 
 
@@ -73,6 +79,18 @@ def to_matrices(
     ordered = array.transpose(list(itertools.chain(*groups))).reshape(shape)
     # A fixed memory order fixes the order of the sums, so every container gives the same bits.
     return np.ascontiguousarray(ordered).sum(axis=-1, dtype=np.complex128)
+
+
+def one_polarization(matrices: np.ndarray, kept: str, shape: tuple[int, int]) -> np.ndarray:
+    """Keeps half of the elements at each end that has twice as many as `shape`."""
+
+    def elements(found: int, wanted: int) -> slice:
+        halves = {"first_half": slice(wanted), "second_half": slice(wanted, None)}
+        alternate = {"even": slice(0, None, 2), "odd": slice(1, None, 2)}
+        return (halves | alternate)[kept] if found == 2 * wanted else slice(None)
+
+    rx, tx = map(elements, matrices.shape[1:], shape)
+    return matrices[:, rx, tx]
 
 
 def elevation_fastest(matrices: np.ndarray, rx: tuple[int, int], tx: tuple[int, int]) -> np.ndarray:
