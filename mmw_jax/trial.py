@@ -28,6 +28,8 @@ from mmw_jax.tracing import has_user_code, numerics
 
 DEFAULT_ITERATIONS = 5000
 CURVE_POINTS = 500
+_EARLY_STEPS = 16
+_EARLY_PER_DECADE = 40
 _MOST_SCALARS = 8
 _TrialNumber = Annotated[int, Ge(0), Lt(2**31)]
 
@@ -98,23 +100,43 @@ def run_trial(scenario: Scenario, estimator: Any, trial: ArrayLike, iterations: 
     """`simulate`, with no checks and no `jit` of its own."""
     if not estimator.is_adaptive():
         return _batch_trial((scenario, estimator, trial, estimator.block_count(iterations)))
-    recorded = recorded_iterations(iterations)
-    shortest, longest = np.diff(recorded).min(), np.diff(recorded).max()
+    recorded, even = recorded_iterations(iterations), even_iterations(iterations)
+    parts, first = (scenario, estimator, trial), start(scenario, estimator, trial)
+    state, curves = first, [score(scenario, estimator, first)[:1]]
+    if len(recorded) > len(even):
+        even = even[_EARLY_STEPS:]
+        state, early = _record(*parts, state, recorded[recorded <= even[0]], 0)
+        curves.append(early)
+    state, late = _record(*parts, state, even, int(np.diff(even).min()))
+    curve = jnp.concatenate([*curves, late])
+    return _result(curve, recorded, *finish(scenario, estimator, state))
+
+
+def _record(
+    scenario: Scenario, estimator: Any, trial: ArrayLike, state: State, stops: np.ndarray, sure: int
+) -> tuple[State, Array]:
+    """The state at the last of `stops`, and the error at each after the first.
+
+    Reverse mode needs loops of a static length. So from one stop to the next there are `sure`
+    steps, and then as many as the longest gap needs, of which the surplus is skipped.
+    """
+    longest, one = int(np.diff(stops).max()), _stepper(scenario, estimator, trial)
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def record(state: State, span: Array) -> tuple[State, Array]:
         first, end = span
-        state = advance(scenario, estimator, trial, state, first, int(shortest))
-        if longest > shortest:  # Reverse mode needs loops of a static length.
-            one_more = _stepper(scenario, estimator, trial)
-            state = lax.cond(end - first > shortest, one_more, lambda s, _: s, state, end - 1)
+
+        @functools.partial(jax.checkpoint, prevent_cse=False)
+        def if_due(n: Array, state: State) -> State:
+            return lax.cond(first + n < end, one, lambda state, _: state, state, first + n)
+
+        if sure:
+            state = advance(scenario, estimator, trial, state, first, sure)
+        if longest > sure:
+            state = lax.fori_loop(sure, longest, if_due, state)
         return state, score(scenario, estimator, state)[0]
 
-    first = start(scenario, estimator, trial)
-    spans = np.stack([recorded[:-1], recorded[1:]], axis=1).astype(np.int32)
-    last, curve = lax.scan(record, first, spans)
-    curve = jnp.append(score(scenario, estimator, first)[0], curve)
-    return _result(curve, recorded, *finish(scenario, estimator, last))
+    return lax.scan(record, state, np.stack([stops[:-1], stops[1:]], axis=1).astype(np.int32))
 
 
 _run_trial = eqx.filter_jit(run_trial)
@@ -126,9 +148,24 @@ def _result(curve: Array, recorded: np.ndarray, channel: Matrix, estimate: Matri
 
 
 def recorded_iterations(iterations: int) -> np.ndarray:
-    """The iteration counts at which the error is taken: 0, then at most 500 at even steps.
+    """The iteration counts at which the error is taken.
 
-    >>> recorded_iterations(5000)[:3].tolist(), recorded_iterations(3).tolist()
+    They are `even_iterations`, and steps of 6% at the start, where those are further apart.
+
+    >>> recorded = recorded_iterations(10**6)
+    >>> recorded[:3].tolist(), recorded[80:83].tolist(), recorded[-2:].tolist()
+    ([0, 1, 2], [631, 668, 708], [998000, 1000000])
+    """
+    even = even_iterations(iterations)
+    end = even[: _EARLY_STEPS + 1][-1]
+    early = 10 ** (np.arange(_EARLY_PER_DECADE * np.log10(end)) / _EARLY_PER_DECADE)
+    return np.union1d(even, early.round().astype(int))
+
+
+def even_iterations(iterations: int) -> np.ndarray:
+    """0, then at most 500 iteration counts at even steps.
+
+    >>> even_iterations(5000)[:3].tolist(), even_iterations(3).tolist()
     ([0, 10, 20], [0, 1, 2, 3])
     """
     return np.unique(np.arange(CURVE_POINTS + 1) * iterations // CURVE_POINTS)

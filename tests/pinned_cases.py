@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import mmw_jax
+from mmw_jax.trial import even_iterations
 
 PINNED = Path(__file__).parent / "data" / "pinned.json"
 VARIABLES = [
@@ -77,7 +78,8 @@ def numbers(name, folder):
     np.save(folder / "noise.npy", random.standard_t(3, size=(1500, 2)) @ [1, 1j])
     (folder / "case.yaml").write_text(json.dumps(BASE | CASES[name]))
     results = mmw_jax.run(folder / "case.yaml", quiet=True)
-    curves = {key: results[key][:, ::12] for key in ("curve_db", "curve_theory_db")}
+    even = results.iteration.isin(even_iterations((BASE | CASES[name])["iterations"])).values
+    curves = {key: results[key][:, even][:, ::12] for key in ("curve_db", "curve_theory_db")}
     found = {key: results[key] for key in VARIABLES} | curves
     return {key: value.values.tolist() for key, value in found.items()}
 

@@ -95,6 +95,15 @@ def test_version_1_opens_whole():
     np.testing.assert_allclose(10 * np.log10(stored.trial_mse.mean("trial")), stored.mse_db)
     assert len(mmw_jax.results.curves(stored)) == 4 * 21
     assert "snr_db" in stored.attrs["config"]
+    assert not found.frozen.any()
+
+
+def test_a_file_without_frozen_gets_it_from_its_trials(tmp_path):
+    stored = mmw_jax.load(STORED / "results_v1.nc").drop_vars("frozen")
+    stored.trial_nmse[{"estimator": 0}] = 1.0
+    (tmp_path / "results.nc").write_bytes(files.to_bytes(stored))
+    rows = mmw_jax.results.tables.rows(mmw_jax.load(tmp_path))
+    assert list(rows.is_frozen) == list(rows.estimator == rows.estimator[0])
 
 
 def test_a_newer_version_is_refused(tmp_path):

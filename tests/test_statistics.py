@@ -3,7 +3,7 @@ import pytest
 
 import mmw_jax
 from mmw_jax.engine.simulation import reduce
-from mmw_jax.results import statistics
+from mmw_jax.results import statistics, verdicts
 
 REPEATS = 1000
 ITERATIONS = np.arange(101)
@@ -18,7 +18,8 @@ def coverage(values, truth, period=None):
 def summary(errors):
     trial = np.arange(len(errors))
     outcomes = reduce(trial, ITERATIONS, errors, 1.0, np.zeros((len(errors), 0)), np.zeros(0))
-    return statistics.summarize(outcomes, ITERATIONS, None)
+    judged = verdicts.judge(outcomes, ITERATIONS, None, verdicts.Conditions())
+    return statistics.summarize(outcomes, ITERATIONS, None) | judged
 
 
 def converging(trials=32, rate=0.5):
@@ -66,6 +67,13 @@ def test_heavy_tails_are_marked_where_intervals_fail():
     assert statistics.heavy_tailed(skewed, unit).mean() < 0.1
 
 
+def test_a_few_trials_of_a_small_array_are_no_heavy_tail():
+    errors = np.random.default_rng(0).gamma(4, 1 / 4, (8, REPEATS))
+    assert statistics.heavy_tailed(errors, np.arange(8)).mean() < 0.01
+    errors[3] += 8
+    assert statistics.heavy_tailed(errors, np.arange(8)).all()
+
+
 def test_a_settled_curve():
     found = summary(converging())
     assert (found["settled"], found["diverged"], found["stalled"]) == (True, 0, 0)
@@ -76,7 +84,7 @@ def test_a_settled_curve():
 
 def test_sampling_error_excuses_noise_and_not_a_late_trial():
     noisy = np.random.default_rng(0).gamma(2, 0.5, (200, 4, len(ITERATIONS)))
-    assert np.mean([summary(errors)["settled"] for errors in noisy]) > 0.9
+    assert all(summary(errors)["settled"] for errors in noisy)
     errors = converging()
     errors[3] += 0.92**ITERATIONS
     assert not summary(errors)["settled"]
@@ -86,6 +94,20 @@ def test_a_falling_curve_has_not_settled():
     found = summary(converging(rate=0.87))
     assert not found["settled"]
     assert "settling_iterations" not in found
+
+
+def test_passing_through_the_floor_is_not_settling():
+    errors = converging()
+    errors[:, 20:50] /= 10
+    assert summary(errors)["settling_iterations"] == 50
+
+
+def test_a_strong_channel_or_an_impulse_is_no_stall():
+    strong = 0.99**ITERATIONS * np.r_[30, np.ones(31)][:, None]
+    assert summary(strong)["stalled"] == 0
+    struck = converging()
+    struck[3, 4:] += 1e6 * 0.85 ** ITERATIONS[4:]
+    assert summary(struck)["stalled"] == 0
 
 
 def test_a_stalled_trial_is_counted_and_stays_in_the_mean():

@@ -39,7 +39,7 @@ def print_summary(results: xr.Dataset) -> None:
     )
     _print(keys, [titles[name] for name in shown], lines)
     if rows.is_heavy.any():
-        print("heavy tail: rare trials rule the mean, whose interval is too narrow; see the median")
+        print("heavy tail: rare events rule the mean, whose interval is too narrow; see the median")
 
 
 def _remarks(row: dict[Any, Any]) -> list[str]:
@@ -47,6 +47,7 @@ def _remarks(row: dict[Any, Any]) -> list[str]:
     flags = {
         "not settled": row["is_unsettled"],
         "stalled above its floor": row["is_above_floor"],
+        "learned nothing": row["is_frozen"],
         "heavy tail": row["is_heavy"],
         "partial": row["partial"],
         "oracle": row["oracle"],

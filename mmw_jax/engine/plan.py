@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from mmw_jax.engine import impulses
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.fingerprint import Fingerprints, Unidentified
 from mmw_jax.engine.predictions import Predictor
 from mmw_jax.engine.program import CHUNK_COEFFICIENTS, coefficients
 from mmw_jax.engine.simulation import Cell, Simulation
 from mmw_jax.engine.store import Store, decode, encode
-from mmw_jax.results import statistics
+from mmw_jax.results import statistics, verdicts
 from mmw_jax.results.outcomes import Outcomes
 from mmw_jax.tracing import Structure
 
@@ -98,9 +99,11 @@ class Plan:
             # The store is read again, as files may have come or gone since the plan was made.
             parts = {task: self._stored(task) for task in batch}
             values |= {task: {"reused_trials": sum(map(len, parts[task]))} for task in batch}
+            unsampled: list[Task] = []
             try:
                 if not stopped:
                     self._compute(parts, progress)
+                    unsampled = self._with_unsampled_impulses(batch, progress)
                     for task in batch:
                         progress(task, 0)
                         values[task] |= predictor.columns(task.cell, task.trials)
@@ -108,8 +111,23 @@ class Plan:
                 stopped = True
             metrics = batch[0].cell.metric_columns()
             for task in batch:
-                values[task] |= _variables(task, parts[task], metrics)
+                values[task] |= _variables(task, parts[task], metrics, task in unsampled)
         return values, stopped
+
+    def _with_unsampled_impulses(self, batch: list[Task], progress: Progress) -> list[Task]:
+        """The tasks whose mean lies in such impulses. Their probes are stored as any trials are."""
+        doubtful = [task for task in batch if impulses.are_unsampled(task.cell, task.trials)]
+        probes = (
+            Task(*probe, task.precision, [(task, number)])
+            for task in doubtful
+            for number, probe in enumerate(impulses.probes(task.cell))
+        )
+        found: dict[tuple[Task, int], Outcomes] = {}
+        for group in Plan(probes, self.devices, self.store, self.fresh).batches:
+            parts = {probe: self._stored(probe) for probe in group}
+            self._compute(parts, lambda *_: progress(batch[0], 0))
+            found |= {row: Outcomes.union(parts[probe]) for probe in group for row in probe.rows}
+        return [task for task in doubtful if impulses.pass_through(found[task, 0], found[task, 1])]
 
     def _stored(self, task: Task) -> list[Outcomes]:
         """The task's trials that need no computing, in one part or none."""
@@ -154,11 +172,13 @@ class Plan:
             save()
 
 
-def _variables(task: Task, parts: list[Outcomes], metrics: list[str]) -> dict[str, Any]:
+def _variables(
+    task: Task, parts: list[Outcomes], metrics: list[str], unsampled_impulses: bool
+) -> dict[str, Any]:
     cell, scenario = task.cell, task.cell.scenario
     blocks, period = scenario.distinct_blocks(cell.blocks), scenario.channel.distinct_channels()
     outcomes = Outcomes.union(parts) if parts else None
-    return {
+    values = {
         "trials": len(outcomes or ()),
         "planned_trials": task.trials,
         "partial": len(outcomes or ()) < task.trials,
@@ -168,4 +188,10 @@ def _variables(task: Task, parts: list[Outcomes], metrics: list[str]) -> dict[st
         "snr_reference": scenario.snr_reference,
         "precision": task.precision,
         "channel_period": period or np.nan,
-    } | (statistics.summarize(outcomes, cell.recorded, period, metrics) if outcomes else {})
+    }
+    if not outcomes:
+        return values
+    power = float(scenario.noise_variance or scenario.background_variance)
+    given = verdicts.Conditions(power, scenario.observations == "fresh", unsampled_impulses)
+    measured = statistics.summarize(outcomes, cell.recorded, period, metrics)
+    return values | measured | verdicts.judge(outcomes, cell.recorded, period, given)

@@ -15,7 +15,7 @@ from mmw_jax import trial as core
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.program import Program, coefficients
 from mmw_jax.metrics import Metric, columns
-from mmw_jax.results.outcomes import CURVE_TRIALS, Outcomes
+from mmw_jax.results.outcomes import CURVE_TRIALS, WINDOWS, Outcomes
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import SettingError
 from mmw_jax.tracing import numerics
@@ -116,17 +116,22 @@ def _finish(model: Model, trial: jax.Array, state: core.State) -> Any:
     return _measured(model, trial, *core.finish(model.scenario, model.estimator, state))
 
 
-@np.errstate(divide="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def reduce(
     trial: np.ndarray, recorded: np.ndarray, errors: np.ndarray, powers: Any, *measured: np.ndarray
 ) -> Outcomes:
     """Outcomes from errors and channel powers, each trials × recorded iterations."""
     errors = np.where(np.isfinite(errors), errors, np.inf).astype(float)
-    last, before = core.fifth(recorded), core.fifth(recorded, 4)
+    last, windows = core.fifth(recorded), np.full((len(trial), WINDOWS), np.nan)
+    if len(recorded) > WINDOWS:
+        late = errors[:, -max(WINDOWS, np.sum(last | core.fifth(recorded, 4))) :]
+        windows = np.stack([part.mean(axis=1) for part in np.array_split(late, WINDOWS, 1)], 1)
     return Outcomes(
         trial,
         initial=errors[:, 0].copy(),
-        earlier=errors[:, before].sum(axis=1) / before.sum(),
+        lowest=errors.min(axis=1),
+        jump=np.fmax.reduce(errors[:, 1:] / errors[:, :-1], axis=1),
+        windows=windows,
         steady=errors[:, last].mean(axis=1),
         final=errors[:, -1].copy(),
         normalized=(errors / powers)[:, last].mean(axis=1),

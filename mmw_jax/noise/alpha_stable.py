@@ -31,11 +31,11 @@ class AlphaStable(WhiteNoise):
         deviation = jnp.exp(jnp.minimum(log_variance, _LARGEST_LOG_VARIANCE) / 2)
         return scaled(deviation, draws.complex_normal(key, shape))
 
+    def has_infinite_variance(self) -> bool:
+        return bool(self.alpha < 2)
+
     def describe(self) -> str:
-        return (
-            "α-stable noise has no variance below α = 2: SNR is P/σ² for the dispersion (σ/2)^α. "
-            "A linear estimator's mean error is then infinite, so read its median"
-        )
+        return "α-stable noise has no variance below α = 2: SNR is P/σ² for the dispersion (σ/2)^α"
 
 
 def _log_positive_stable(

@@ -37,6 +37,10 @@ class Noise(Part):
         """E|w|² over the background variance, or None if it is infinite or unknown."""
         return None
 
+    def has_infinite_variance(self) -> bool:
+        """Whether E|w|² is infinite, and with it the mean error of a linear estimator."""
+        return False
+
     @for_theory
     def mixture(self) -> Mixture | None:
         """The law, on the host, if samples are independent draws from a Gaussian mixture.

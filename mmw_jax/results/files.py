@@ -5,6 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
+from mmw_jax.results import verdicts
 from mmw_jax.results.schema import FORMAT_VERSION, MATRICES
 from mmw_jax.settings import InputError
 
@@ -46,5 +47,7 @@ def load(path: str | Path) -> xr.Dataset:
             f"{path} has format version {version}, and this mmw_jax reads up to {FORMAT_VERSION}. "
             "Upgrade mmw_jax to open it."
         )
+    if "frozen" not in results:
+        results["frozen"] = results.trial_nmse.reduce(verdicts.unchanged, "trial").astype(float)
     stored = [name for name in MATRICES if name in results.data_vars]
     return results.assign({name: results[name][0] + 1j * results[name][1] for name in stored})

@@ -8,6 +8,8 @@ import numpy as np
 CURVE_TRIALS = 2048
 """Learning curves are kept for the trials below this index."""
 
+WINDOWS = 10
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -15,8 +17,12 @@ class Outcomes:
 
     trial: np.ndarray
     initial: np.ndarray
-    earlier: np.ndarray
-    """The mean over the fifth of the iterations before the last; NaN if there is none."""
+    lowest: np.ndarray
+    """The least error at any recorded iteration."""
+    jump: np.ndarray
+    """The largest factor by which the error rose from one recorded iteration to the next."""
+    windows: np.ndarray
+    """The means over `WINDOWS` equal parts of the last two fifths; NaN if the run is too short."""
     steady: np.ndarray
     """The mean over the last fifth."""
     final: np.ndarray

@@ -29,13 +29,14 @@ SUMMARY_COLUMNS = (
     "partial",
     "snr_reference",
     "precision",
+    "frozen",
 )
 """The variables with one value per row, in the order of summary.csv."""
 
 DETAILS = ("planned_trials", "reused_trials", "channel_period")
 """More variables with one value per row, which the tables leave out."""
 
-FLAGS = ("settled", "heavy_tailed", "oracle", "partial")
+FLAGS = ("settled", "frozen", "heavy_tailed", "oracle", "partial")
 """Stored as 1 or 0, and as NaN where they do not apply."""
 
 COUNTS = ("trials", "measurements", "pilot_slots", "diverged", "stalled", "settling_iterations")
@@ -60,7 +61,15 @@ MATRIX_DIMS = ("kept_trial", "rx_antenna", "tx_antenna")
 RATES = ("spectral_efficiency", "perfect_spectral_efficiency")
 """The metric columns that every table has, whether they were measured or not."""
 
-MARKS = ("has_curve", "is_diverged", "is_unsettled", "is_above_floor", "is_stalled", "is_heavy")
+MARKS = (
+    "has_curve",
+    "is_diverged",
+    "is_unsettled",
+    "is_above_floor",
+    "is_frozen",
+    "is_stalled",
+    "is_heavy",
+)
 """What `tables.rows` adds."""
 
 RESERVED_NAMES = frozenset(

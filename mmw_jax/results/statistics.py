@@ -1,4 +1,4 @@
-"""Means, intervals and verdicts over trials, in float64. No trial is ever left out of a mean."""
+"""Means and intervals over trials, in float64. No trial is ever left out of a mean."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,10 +9,6 @@ from scipy import special
 from mmw_jax.results import schema
 from mmw_jax.results.outcomes import Outcomes
 
-DIVERGED_RATIO = 1e6
-STALLED_RATIO = 10.0
-SETTLED_DB = 0.2
-SETTLING_DB = 3.0
 _DB_PER_NEPER = 10 / np.log(10)
 
 
@@ -73,42 +69,17 @@ def heavy_tailed(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Whether rare trials dominate the mean, so that its interval covers too seldom.
 
     That is so when the trials are too few for their skewness g. Where they spread by more than
-    their mean, it takes 28 + 25·g², as in Cochran's rule; where by more than half of it, 5·g².
+    their mean, it takes 28 + 25·g², as in Cochran's rule; where by more than half of it and one
+    trial stands out, 5·g². It stands out if an exponential tail explains it less than once in 100.
     """
     relative = _totals(values / values.mean(axis=0) - 1, unit) * ((unit.max() + 1) / len(unit))
     spread = np.sqrt((relative**2).mean(axis=0))
     skewness = (relative**3).mean(axis=0) / spread**3
-    needed = np.select([spread > 1, spread > 0.5], [28 + 25 * skewness**2, 5 * skewness**2])
+    excess, others = relative - relative.min(axis=0), len(relative) - 1
+    chance = others * (1 - excess.max(axis=0) / excess.sum(axis=0)) ** (others - 1)
+    cases = [spread > 1, (spread > 0.5) & (chance < 0.01)]
+    needed = np.select(cases, [28 + 25 * skewness**2, 5 * skewness**2])
     return (len(relative) < needed) | np.isinf(values).any(axis=0)
-
-
-def diverged(outcomes: Outcomes) -> np.ndarray:
-    return np.isinf(outcomes.steady) | (outcomes.final > DIVERGED_RATIO * outcomes.initial)
-
-
-def stalled(outcomes: Outcomes) -> np.ndarray:
-    return (outcomes.final > STALLED_RATIO * np.median(outcomes.final)) & ~diverged(outcomes)
-
-
-@np.errstate(all="ignore")
-def settled(outcomes: Outcomes) -> bool:
-    """Whether the last two fifths of the mean curve agree, within 0.2 dB or sampling error.
-
-    The standard deviation is capped by the typical trial's. It would grow with a lone trial that
-    is still converging, and so excuse the very drift that this trial causes.
-    """
-    drift = abs(decibels(outcomes.steady.mean() / outcomes.earlier.mean()))
-    each = decibels(outcomes.steady / outcomes.earlier)
-    deviation = np.minimum(each.std(), 4 * np.median(abs(each - np.median(each))))
-    error = special.stdtrit(len(each) - 1, 0.975) * deviation / np.sqrt(len(each) - 1)
-    return bool(drift <= np.fmax(SETTLED_DB, error) and not diverged(outcomes).any())
-
-
-def settling_iterations(iterations: np.ndarray, curve_db: np.ndarray, steady_db: float) -> float:
-    """The recorded iteration from which the curve stays within 3 dB of its steady state."""
-    outside = np.flatnonzero(~(abs(curve_db - steady_db) <= SETTLING_DB))
-    first = outside[-1] + 1 if len(outside) else 0
-    return float(iterations[first]) if first < len(iterations) else np.nan
 
 
 @np.errstate(all="ignore")
@@ -122,15 +93,12 @@ def summarize(
     unit = units(outcomes.trial, period)
     steady = mean(outcomes.steady, unit)
     values: dict[str, Any] = {
-        "diverged": diverged(outcomes).sum(),
-        "stalled": stalled(outcomes).sum(),
         "mse_db": steady.db,
         "mse_low_db": steady.low_db,
         "mse_high_db": steady.high_db,
         "median_db": decibels(np.median(outcomes.steady)),
         "final_mse_db": decibels(outcomes.final.mean()),
         "nmse_db": decibels(outcomes.normalized.mean()),
-        "heavy_tailed": heavy_tailed(outcomes.steady, unit),
     }
     errors = outcomes.steady, outcomes.normalized, outcomes.final
     for name, column in zip(schema.TRIAL_VARIABLES, errors, strict=True):
@@ -142,19 +110,11 @@ def summarize(
     if kept := len(outcomes.matrices):
         matrices = _by_trial(outcomes.trial[:kept], outcomes.matrices)
         values |= dict(zip(schema.MATRICES, matrices.swapaxes(0, 1), strict=True))
-    if iterations is None:
-        return values
-    values["settled"] = settled(outcomes)
-    if len(outcomes.curves):
+    if iterations is not None and len(outcomes.curves):
         unit = units(outcomes.trial[: len(outcomes.curves)], period)
         curve = mean(outcomes.curves, unit)
         values["curve_db"], values["curve_low_db"], values["curve_high_db"] = curve
         values["curve_median_db"] = decibels(np.median(outcomes.curves, axis=0))
-        values["curve_heavy_tailed"] = heavy_tailed(outcomes.curves, unit)
-        if values["settled"]:
-            values["settling_iterations"] = settling_iterations(
-                iterations, curve.db, float(steady.db)
-            )
     return values
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mmw_jax.results import schema, statistics
+from mmw_jax.results import schema, statistics, verdicts
 from mmw_jax.results.dataset import axes, metric_columns
 
 
@@ -26,25 +26,28 @@ def rows(results: xr.Dataset) -> pd.DataFrame:
 
     The terminal, the figures and the reports all mark a row by these. `stalled` counts the trials
     far above the median, so it is 0 when all of them stall: `is_stalled` also holds where the
-    median has levelled off far above its floor. Such a row has no settling time.
+    median has levelled off far above its floor, and where nothing was learned. Such a row has no
+    settling time.
     """
     table = flatten(results, summary_columns(results))
     iterations = np.atleast_1d(results.iteration.values)
     for name in schema.CURVE_COLUMNS:
         curves = results[name].transpose(*results.trials.dims, ...).values
         table[name] = list(curves.reshape(len(table), len(iterations)))
-    diverged, margin = table.diverged > 0, statistics.decibels(statistics.STALLED_RATIO)
-    above = (table.settled == 1) & (table.median_db > table.theory_db + margin)
-    stalled = ((table.stalled > 0) | above) & ~diverged
+    diverged, frozen = table.diverged > 0, table.frozen == 1
+    margin = statistics.decibels(verdicts.STALLED_RATIO)
+    above = (table.settled == 1) & (table.median_db > table.theory_db + margin) & ~frozen
+    stalled = ((table.stalled > 0) | above | frozen) & ~diverged
     return table.assign(
         settling_iterations=table.settling_iterations.mask(stalled),
         iteration=[iterations] * len(table),
         has_curve=[not np.isnan(curve).all() for curve in table.curve_db],
         is_diverged=diverged,
-        is_unsettled=(table.settled == 0) & ~diverged,
+        is_unsettled=(table.settled == 0) & ~diverged & ~frozen,
         is_above_floor=above,
+        is_frozen=frozen,
         is_stalled=stalled,
-        is_heavy=(table.heavy_tailed == 1) & ~diverged,
+        is_heavy=(table.heavy_tailed == 1) & ~diverged & ~frozen,
     )
 
 
