@@ -38,7 +38,7 @@ class Trial(NamedTuple):
     """What `simulate` returns. Errors are ‖H − Ĥ‖²/(N_rx·N_tx), in linear units."""
 
     mse: Float[Array, ""]
-    """The mean of `curve` over the last fifth of the iterations. It is infinite, and never NaN."""
+    """The mean of `curve` over the last fifth of the iterations. Infinite if it diverged."""
     curve: Float[Array, " recorded"]
     """The error at each of `recorded_iterations`. A batch estimator has two: Ĥ = 0, and its own."""
     estimate: Matrix

@@ -148,6 +148,14 @@ def test_bad_input_is_refused_before_any_figure_runs(tmp_path, capsys, figures, 
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("name", ["figure03.pdf", "report_3.md"])
+def test_a_file_of_the_user_is_refused_before_any_figure_runs(tmp_path, capsys, name):
+    (tmp_path / name).write_text("mine")
+    assert reproduce(tmp_path, [3]) == 2
+    assert "--force" in capsys.readouterr().err
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
+
+
 def test_a_report_on_some_figures_does_not_replace_the_whole_one():
     assert paper.report_name(FIGURES) == "report.md"
     assert paper.report_name([7, 3, 7]) == "report_3_7.md"

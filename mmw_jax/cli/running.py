@@ -10,6 +10,8 @@ from typing import Annotated
 import typer
 from tqdm.auto import tqdm
 
+from mmw_jax.cli.publishing import Force
+
 Config = Annotated[
     str, typer.Option("--config", metavar="FILE", help="A YAML file, or a bundled config's name.")
 ]
@@ -100,6 +102,7 @@ def reproduce(
     overrides: Overrides = None,
     backend: Backend = None,
     fresh: Fresh = False,
+    force: Force = False,
 ) -> None:
     """Redraw the paper's figures from simulation, and report which of its claims hold."""
     from mmw_jax.driver import Interrupted
@@ -107,11 +110,11 @@ def reproduce(
 
     out, overrides = out.expanduser(), overrides or []
     try:
-        results = simulate(figure or FIGURES, out, overrides, backend, fresh)
+        results = simulate(figure or FIGURES, out, overrides, backend, fresh, force)
     except Interrupted:
         print(f"Interrupted. The finished trials are in {out}; run again to continue.")
         raise typer.Exit(130) from None
-    rows = publish(results, out, overrides)
+    rows = publish(results, out, overrides, force)
     for title, claims in report.SECTIONS.items():
         if found := list(report.findings(rows, claims)):
             print(f"\n{title}", *(f"  {f.verdict:<14} {c.text}" for c, _, f in found), sep="\n")

@@ -1,6 +1,8 @@
 """How figures and their files name settings and results."""
 
+import os
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -75,4 +77,5 @@ def file_name(key: str) -> str:
     >>> file_name("estimators.../μ $x$.step_size")
     'μ_x_step_size'
     """
-    return re.sub(r"\W+", "_", key.removeprefix("estimators.")).strip("_")[-50:]
+    writable = os.fsdecode(key.encode(sys.getfilesystemencoding(), "backslashreplace"))
+    return re.sub(r"\W+", "_", writable.removeprefix("estimators.")).strip("_")[-50:]

@@ -1,12 +1,12 @@
 """The paper's eleven figures and two more, with a report on which of its claims hold."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
 
-from mmw_jax import config
+from mmw_jax import config, overwriting
 from mmw_jax.driver import Run
 from mmw_jax.engine import devices
 from mmw_jax.plots import style
@@ -34,9 +34,11 @@ def simulate(
     overrides: Sequence[str] = (),
     backend: str | None = None,
     fresh: bool = False,
+    force: bool = False,
 ) -> dict[int, xr.Dataset]:
-    """The results of each figure. All configs are checked before anything is computed."""
+    """The results of each figure. Configs and files are checked before anything is computed."""
     studies = {number: study(number, overrides) for number in sorted(numbers)}
+    overwriting.check_replaceable("reproduce", _files(studies, out), force)
     runs = {n: Run(s, devices.select(backend), out / stem(n), fresh) for n, s in studies.items()}
     results = {}
     for number, run in runs.items():
@@ -46,15 +48,22 @@ def simulate(
 
 
 def publish(
-    results: Mapping[int, xr.Dataset], out: Path, overrides: Sequence[str] = ()
+    results: Mapping[int, xr.Dataset], out: Path, overrides: Sequence[str] = (), force: bool = False
 ) -> pd.DataFrame:
     """Writes the figures and the report for what `simulate` gave, and returns all their rows."""
     tables = [collect(n, study(n, overrides), data) for n, data in results.items()]
     for number, table in zip(results, tables, strict=True):
-        style.save(FIGURES[number].draw(table), out / stem(number))
-    rows = pd.concat(tables, ignore_index=True)
-    (out / report_name(results)).write_text(report.render(rows, results, overrides), "utf-8")
+        with overwriting.writing("reproduce", style.files(out / stem(number)), force):
+            style.save(FIGURES[number].draw(table), out / stem(number))
+    rows, path = pd.concat(tables, ignore_index=True), out / report_name(results)
+    with overwriting.writing("reproduce", [path], force):
+        path.write_text(report.render(rows, results, overrides), "utf-8")
     return rows
+
+
+def _files(numbers: Collection[int], out: Path) -> list[Path]:
+    figures = [path for number in numbers for path in style.files(out / stem(number))]
+    return [*figures, out / report_name(numbers)]
 
 
 def report_name(numbers: Iterable[int]) -> str:
