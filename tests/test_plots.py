@@ -164,7 +164,7 @@ def test_labels_title_limits_and_width_are_the_users(results):
         xlabel="Pilot SNR (dB)",
         ylabel="",
         xlim=(5, None),
-        ylim=(-40, 0),
+        ylim=np.array([-40, 0]),
         width=7.16,
         show="note",
     )

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 
+import numpy as np
+
 from mmw_jax.plots import style
 from mmw_jax.plots.rows import known, listed
 from mmw_jax.settings import InputError
@@ -52,9 +54,10 @@ class Options:
         if self.xscale is not None:
             known(self.xscale, ["linear", "log"], "xscale")
         for name, ends in (("xlim", self.xlim), ("ylim", self.ylim)):
-            pair = isinstance(ends, Sequence) and len(ends) == 2
-            if ends is not None and not (pair and all(e is None or _is_finite(e) for e in ends)):
+            pair = np.array((None, None) if ends is None else ends, object)
+            if pair.shape != (2,) or not all(end is None or _is_finite(end) for end in pair):
                 raise InputError(f"{name} takes two finite numbers, low and high, not {ends!r}.")
+            object.__setattr__(self, name, None if ends is None else tuple(pair))
         if not (_is_finite(self.width) and WIDTHS[0] <= self.width <= WIDTHS[1]):
             raise InputError(
                 f"width is in inches, from {WIDTHS[0]} to {WIDTHS[1]}, not {self.width!r}."
