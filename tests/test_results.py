@@ -106,6 +106,14 @@ def test_a_file_without_frozen_gets_it_from_its_trials(tmp_path):
     assert list(rows.is_frozen) == list(rows.estimator == rows.estimator[0])
 
 
+def test_a_slash_in_a_label_is_stored(tmp_path):
+    estimators = {"a/b": {"type": "lms", "step_size": [0.1, 0.2]}}
+    experiment = {"array": 2, "iterations": 20, "trials": 2, "estimators": estimators}
+    results = mmw_jax.run(experiment, out=tmp_path, figures=False)
+    assert "estimators.a/b.step_size" in results.coords
+    xr.testing.assert_equal(mmw_jax.load(tmp_path), results)
+
+
 def test_a_newer_version_is_refused(tmp_path):
     stored = mmw_jax.load(STORED / "results_v1.nc")
     newer = stored.assign_attrs(format_version=schema.FORMAT_VERSION + 1)

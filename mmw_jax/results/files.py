@@ -11,11 +11,13 @@ from mmw_jax.settings import InputError
 
 FILE_NAME = "results.nc"
 _PART = "real_or_imaginary"
+_SLASH = "&#47;"
+"""For a slash in a variable's name, which HDF5 would take for a folder."""
 
 
 def to_bytes(results: xr.Dataset) -> bytes:
     """The file's content. It is made in memory, since HDF5 does not survive a full disk."""
-    buffer = io.BytesIO()
+    buffer, results = io.BytesIO(), _renamed(results, "/", _SLASH)
     for name in set(MATRICES) & set(results):  # netCDF has no complex numbers.
         results = results.assign({name: xr.concat([results[name].real, results[name].imag], _PART)})
     packed = {
@@ -50,4 +52,10 @@ def load(path: str | Path) -> xr.Dataset:
     if "frozen" not in results:
         results["frozen"] = results.trial_nmse.reduce(verdicts.unchanged, "trial").astype(float)
     stored = [name for name in MATRICES if name in results.data_vars]
-    return results.assign({name: results[name][0] + 1j * results[name][1] for name in stored})
+    results = results.assign({name: results[name][0] + 1j * results[name][1] for name in stored})
+    return _renamed(results, _SLASH, "/")
+
+
+def _renamed(results: xr.Dataset, old: str, new: str) -> xr.Dataset:
+    names = map(str, results.variables)
+    return results.rename({name: name.replace(old, new) for name in names if old in name})
