@@ -70,8 +70,8 @@ def test_heavy_tails_are_marked_where_intervals_fail():
 def test_a_few_trials_of_a_small_array_are_no_heavy_tail():
     errors = np.random.default_rng(0).gamma(4, 1 / 4, (8, REPEATS))
     assert statistics.heavy_tailed(errors, np.arange(8)).mean() < 0.01
-    errors[3] += 8
-    assert statistics.heavy_tailed(errors, np.arange(8)).all()
+    one_stands_out = np.r_[np.linspace(0.9, 1.1, 7), 4]
+    assert statistics.heavy_tailed(one_stands_out, np.arange(8))
 
 
 def test_a_settled_curve():

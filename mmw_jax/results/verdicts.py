@@ -11,7 +11,6 @@ from scipy import special
 from mmw_jax.results import statistics
 from mmw_jax.results.outcomes import WINDOWS, Outcomes
 from mmw_jax.results.statistics import decibels
-from mmw_jax.trial import fifth
 
 DIVERGED_RATIO = 1e6
 STALLED_RATIO = 10.0
@@ -121,9 +120,13 @@ def rises_late(iterations: np.ndarray, curves: np.ndarray) -> bool:
     An error that gathers noise rises too gently to show a drift in a few trials. But from halfway
     it needs 4.5 times as long to come within 0.2 dB of its floor.
     """
-    early, last = 5 * iterations <= iterations[-1], fifth(iterations)
+    early, last = ~_after(iterations, 1), _after(iterations, 4)
     centres = curves.mean(axis=0), np.median(curves, axis=0)
     return all(curve[early].max() < np.median(curve[last]) / 2 for curve in centres)
+
+
+def _after(iterations: np.ndarray, fifths: int) -> np.ndarray:
+    return 5 * iterations > fifths * iterations[-1]
 
 
 def _halves(windows: np.ndarray) -> np.ndarray:
@@ -151,9 +154,9 @@ def settling_iterations(iterations: np.ndarray, curves: np.ndarray) -> float:
     The median is from then on mostly within 3 dB of its own, or within its steady scatter: passing
     through that band on the way elsewhere does not count.
     """
-    last, mean = fifth(iterations), curves.mean(axis=0)
+    last, mean = _after(iterations, 4), curves.mean(axis=0)
     arrival = np.argmax(mean <= 10 ** (SETTLING_DB / 10) * mean[last].mean())
-    median, late = decibels(np.median(curves, axis=0)), last | fifth(iterations, 4)
+    median, late = decibels(np.median(curves, axis=0)), _after(iterations, 3)
     distance = abs(median - np.median(median[late]))
     outside = distance > max(SETTLING_DB, np.quantile(distance[late], 0.9))
     excess = np.cumsum(np.where(outside[:-1], 1, -1) * np.diff(iterations))
