@@ -96,6 +96,11 @@ def test_a_falling_curve_has_not_settled():
     assert "settling_iterations" not in found
 
 
+def test_a_floor_at_the_starting_level_has_settled():
+    errors = np.random.default_rng(0).gamma(400, 1 / 400, (32, len(ITERATIONS)))
+    assert summary(errors)["settled"]
+
+
 def test_passing_through_the_floor_is_not_settling():
     errors = converging()
     errors[:, 20:50] /= 10

@@ -103,9 +103,11 @@ def settled(outcomes: Outcomes) -> bool:
         return False
 
     # Any slope is gentle if the run is short enough, so judge it by how far the curve has come.
+    # A floor can lie at the start too: its drift is then no more than the steps between windows.
     visited = np.c_[levels, decibels(outcomes.lowest)] - decibels(outcomes.initial)[:, None]
     distance = np.median(abs(visited).max(axis=1))
-    if np.median(abs(drift)) > SETTLED_SHARE * distance < SETTLED_DB:
+    allowed = SETTLED_SHARE * distance
+    if allowed < SETTLED_DB and np.median(abs(drift)) > max(allowed, np.median(abs(steps))):
         return False
 
     # A few late trials hardly move a mean of decibels, and can still rule the mean error.
