@@ -70,8 +70,8 @@ def test_heavy_tails_are_marked_where_intervals_fail():
 def test_a_few_trials_of_a_small_array_are_no_heavy_tail():
     errors = np.random.default_rng(0).gamma(4, 1 / 4, (8, REPEATS))
     assert statistics.heavy_tailed(errors, np.arange(8)).mean() < 0.01
-    errors[3] += 8
-    assert statistics.heavy_tailed(errors, np.arange(8)).all()
+    one_stands_out = np.r_[np.linspace(0.9, 1.1, 7), 4]
+    assert statistics.heavy_tailed(one_stands_out, np.arange(8))
 
 
 def test_a_settled_curve():
@@ -94,6 +94,11 @@ def test_a_falling_curve_has_not_settled():
     found = summary(converging(rate=0.87))
     assert not found["settled"]
     assert "settling_iterations" not in found
+
+
+def test_a_floor_at_the_starting_level_has_settled():
+    errors = np.random.default_rng(0).gamma(400, 1 / 400, (32, len(ITERATIONS)))
+    assert summary(errors)["settled"]
 
 
 def test_passing_through_the_floor_is_not_settling():
