@@ -99,12 +99,12 @@ def gaussian_mixture(
         # A CPU kernel has one output: packing all three results in it runs the generator once.
         return lax.complex(jnp.where(rare, -level, level), turns)
 
-    def transform() -> Array:
-        gain = jnp.where(packed.real < 0, jnp.asarray(variance, jnp.float32), 1.0)
+    def transform(packed: Array, variance: Array) -> Array:
+        gain = jnp.where(packed.real < 0, variance, 1.0)
         return scaled(jnp.sqrt(-jnp.log(jnp.abs(packed.real)) * gain), phasor(packed.imag))
 
-    packed = stored(generate)
-    return stored(transform).reshape(shape).astype(complex)
+    samples = stored(transform, stored(generate), jnp.asarray(variance, jnp.float32))
+    return samples.reshape(shape).astype(complex)
 
 
 def complex_normal(key: PRNGKeyArray, shape: Shape) -> Complex[Array, "..."]:

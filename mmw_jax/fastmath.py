@@ -92,17 +92,25 @@ def orthogonal_part(
     return column
 
 
-def stored(compute: Callable[[], T], on_accelerators: bool = False) -> T:
-    """`compute()`, written to memory, where XLA would fuse it into each use and so repeat it.
+def stored(compute: Callable[..., T], *inputs: Any, on_accelerators: bool = False) -> T:
+    """`compute(*inputs)`, written to memory, where XLA would repeat it in each use.
 
     A CPU gets a call that may not be inlined. An optimization barrier will not do there: XLA drops
     it ahead of fusion, and if told to keep it, fails on one in any loop over small arrays.
+
+    If anything that `compute` takes can have a derivative, it must take all as `inputs`.
     """
     call = jax.jit(compute)
-    return lax.platform_dependent(
-        cpu=lambda: set_xla_metadata(call(), inlineable=False),
-        default=lambda: lax.optimization_barrier(call()) if on_accelerators else call(),
-    )
+
+    def on_cpu(*inputs: Any) -> T:
+        return set_xla_metadata(call(*inputs), inlineable=False)
+
+    def elsewhere(*inputs: Any) -> T:
+        return lax.optimization_barrier(call(*inputs)) if on_accelerators else call(*inputs)
+
+    marked = jax.custom_jvp(on_cpu)  # Tangents get no mark, as JAX 0.7 cannot transpose one.
+    marked.defjvp(lambda at, tangents: (marked(*at), jax.jvp(call, at, tangents)[1]))
+    return lax.platform_dependent(*inputs, cpu=marked if inputs else on_cpu, default=elsewhere)
 
 
 def in_turn_on_cpu(function: Callable[..., T], *arrays: Any) -> T:

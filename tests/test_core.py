@@ -30,7 +30,7 @@ def assert_slopes(error, at, step):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=core if name in ("lms", "ls") else slow)
+        pytest.param(name, marks=core if name in ("lms", "rff_mcc", "ls") else slow)
         for name in parts.built_in(Estimator)
     ],
 )

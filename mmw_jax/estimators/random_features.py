@@ -58,7 +58,7 @@ class RffMcc(Weight):
         frequency = self.kernel_scale * extra.real**2 * 2**0.5 / (2 * jnp.pi)
         phase = draws.uniform(draws.stream(key, "phase"), direction.shape)
         columns = frequency * direction.real, frequency * direction.imag, phase
-        return stored(lambda: jnp.stack(columns, axis=-1), on_accelerators=True)
+        return stored(lambda parts: jnp.stack(parts, axis=-1), columns, on_accelerators=True)
 
     def moments(self, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         mean = kernel(self.kernel_scale * radius)
@@ -87,9 +87,9 @@ def feature_sum(
 ) -> Float[Array, "*shape"]:
     """Φ(b)ᵀΦ(l) from b − l and b + l, by 2·cos x·cos y = cos(x − y) + cos(x + y)."""
     planes = stored(
-        lambda: [part.ravel() for z in (difference, total) for part in (z.real, z.imag)]
+        lambda *both: [part.ravel() for z in both for part in (z.real, z.imag)], difference, total
     )
-    doubled = stored(lambda: features * jnp.array([1.0, 1.0, 2.0]), on_accelerators=True)
+    doubled = stored(lambda rows: rows * jnp.array([1.0, 1.0, 2.0]), features, on_accelerators=True)
     summed = lax.platform_dependent(doubled, planes, cpu=_sum_for_cpu, default=_sum_for_accelerator)
     return (summed * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET).reshape(difference.shape)
 

@@ -115,6 +115,6 @@ def _figure(
 
 def _trials(row: Any) -> str:
     if row.is_stalled and not row.stalled:
-        return "most or all stalled"
+        return "learned nothing" if row.is_frozen else "most or all stalled"
     counts = {"diverged": row.diverged, "stalled": row.stalled}
     return ", ".join(f"{n:.0f} of {row.trials:.0f} {state}" for state, n in counts.items() if n)
