@@ -9,6 +9,7 @@ import pytest
 from mmw_jax import cli
 from mmw_jax.benchmark import benchmark
 from mmw_jax.engine import devices
+from mmw_jax.overwriting import RECORD
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks import report, throughput
@@ -31,7 +32,22 @@ def test_the_command_writes_its_row_and_no_store(tmp_path, monkeypatch):
         cli.main(["benchmark", "--config", "mine.yaml", "--json", "row.json"])
     assert stop.value.code == 0
     assert json.loads(Path("row.json").read_text())["rows"][0]["trials"] == 8
-    assert {path.name for path in tmp_path.iterdir()} == {"mine.yaml", "row.json"}
+    assert {path.name for path in tmp_path.iterdir()} == {"mine.yaml", "row.json", RECORD}
+
+
+def test_the_command_replaces_only_its_own_file(tmp_path, monkeypatch, capsys):
+    def code(*more):
+        with pytest.raises(SystemExit) as stop:
+            cli.main(["benchmark", "--config", "mine.yaml", "--json", "notes.json", *more])
+        return stop.value.code
+
+    monkeypatch.chdir(tmp_path)
+    Path("mine.yaml").write_text(json.dumps(SMALL | {"trials": 4}))
+    Path("notes.json").write_text("mine")
+    assert (code(), Path("notes.json").read_text()) == (2, "mine")
+    assert capsys.readouterr().out == ""  # It was refused before the timing.
+    assert (code("--force"), code()) == (0, 0)
+    assert json.loads(Path("notes.json").read_text())["rows"]
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from tqdm.auto import tqdm
@@ -37,6 +37,13 @@ def sweep(
         typer.Option("--dry-run", help="Print the resolved config, time and memory, and stop."),
     ] = False,
     fresh: Fresh = False,
+    tuned_keys: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tune", metavar="KEY", help="First tune this setting at each point. May be repeated."
+        ),
+    ] = None,
+    tune_trials: Annotated[int, typer.Option(help="Trials for each value that --tune tries.")] = 16,
     distributed: Annotated[
         bool,
         typer.Option("--distributed", help="Join a Slurm job or TPU pod.", rich_help_panel=_HOSTS),
@@ -54,14 +61,16 @@ def sweep(
 ) -> None:
     """Run an experiment, or continue it, and write its results and figures."""
     from mmw_jax import config as configs
-    from mmw_jax.cli.tables import print_summary
+    from mmw_jax.cli.tables import print_summary, print_tuned
     from mmw_jax.driver import Interrupted, Run, preview
     from mmw_jax.engine import devices
+    from mmw_jax.tune import TunedSweep, Tuner
 
     if distributed or (coordinator, hosts, host) != (None, None, None):
         devices.join(coordinator, hosts, host)
     study = configs.load(config, overrides)
     run = Run(study, devices.select(backend), out or Path("results") / study.name, fresh)
+    tuning = tuned_keys and TunedSweep(Tuner(study, tuned_keys, tune_trials, backend), run)
     if dry_run:
         print(
             study.resolved, preview.header(run.plan), f"Output    {run.out}", sep="\n", flush=True
@@ -71,7 +80,15 @@ def sweep(
         device, held = (tqdm.format_sizeof(size, "B") for size in sizes)
         print(f"Time      about {tqdm.format_interval(seconds)}, by estimate, compiling included")
         print(f"Memory    about {device} per device and {held} for the results, beside JAX's own")
+        if tuning:
+            print(f"Tuning    {len(tuning.tuner.rows)} rows come first, and are not in that time")
         return
+    if tuning:
+        if run.devices.leader:
+            print(_tuning_header(tuning.tuner), flush=True)
+        run, tuned = tuning.tune()
+        if run.devices.leader:
+            print_tuned(tuned)
     try:
         results, code = run.execute(), 0
     except Interrupted as stop:
@@ -120,29 +137,36 @@ def reproduce(
 
 def tune(
     config: Config,
-    key: Annotated[
-        str,
-        typer.Option("--key", metavar="KEY", help="The setting, as estimators.mcc.kernel_gamma."),
+    keys: Annotated[
+        list[str],
+        typer.Option(
+            "--key",
+            metavar="KEY",
+            help="The setting, as estimators.mcc.kernel_gamma. Repeat it to tune several jointly.",
+        ),
     ],
     overrides: Overrides = None,
     backend: Backend = None,
     trials: Annotated[int, typer.Option(help="Trials for each value tried.")] = 16,
 ) -> None:
-    """Find the value of an estimator's setting with the least steady-state error at each point."""
+    """Find the values of estimators' settings with the least steady-state error at each point."""
     from mmw_jax import config as configs
     from mmw_jax.cli.tables import print_tuned
     from mmw_jax.tune import Tuner, config_lines
 
-    tuner, results = Tuner(configs.load(config, overrides), key, trials, backend), []
-    on = tuner.sampler.devices
-    print(f"Tuning {tuner.key} on {on}, with {trials} trials that no run reports.")
+    tuner, results = Tuner(configs.load(config, overrides), keys, trials, backend), []
+    print(_tuning_header(tuner))
     try:
         for row in tqdm(tuner.rows, unit="point", disable=None, leave=False):
             results.append(tuner.tune(row))
     finally:  # The finished points outlive an interrupt.
-        if results:
-            print_tuned(tuner.keys[-1], results)
+        print_tuned(results)
     print(config_lines(tuner, results), end="")
+
+
+def _tuning_header(tuner: Any) -> str:
+    keys, on = ", ".join(tuner.names), tuner.sampler.devices
+    return f"Tuning {keys} on {on}, with {tuner.trials} trials that no run reports."
 
 
 def benchmark(
@@ -155,19 +179,26 @@ def benchmark(
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Also write the table here.")
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace a file that this command did not write.")
+    ] = False,
 ) -> None:
     """Time an experiment on each back end at equal work, and check that they agree."""
     from mmw_jax.benchmark import AGREEMENT_DB
     from mmw_jax.benchmark import benchmark as measure
     from mmw_jax.driver.running import versions
+    from mmw_jax.overwriting import check_replaceable, writing
 
+    files = [json_file.expanduser()] if json_file else []
+    check_replaceable("benchmark", files, force)
     table = measure(config, backend, overrides)
     several = "," in (backend or "")
     shown = table if several else table.drop(columns="difference_db")
     print(shown.to_string(index=False, float_format="{:.4g}".format))
-    if json_file:
+    for file in files:
         record = {"config": config, "set": overrides, "versions": versions()}
-        json_file.write_text(json.dumps(record | {"rows": shown.to_dict("records")}, indent=1))
+        with writing("benchmark", [file], force):
+            file.write_text(json.dumps(record | {"rows": shown.to_dict("records")}, indent=1))
     if several:
         agree = (table.difference_db <= AGREEMENT_DB).all()
         print(f"The back ends {'agree' if agree else 'DO NOT agree'} within {AGREEMENT_DB} dB.")

@@ -55,12 +55,15 @@ def _remarks(row: dict[Any, Any]) -> list[str]:
     return counts + [text for text, raised in flags.items() if raised]
 
 
-def print_tuned(setting: str, results: Sequence[Any]) -> None:
-    lines = (
-        (r.point.values(), (f"{r.value:g}", f"{r.mse_db:.2f}", str(r.evaluations)), r.remarks)
-        for r in results
-    )
-    _print(results[0].point, [setting, "mse dB", "values tried"], lines)
+def print_tuned(results: Sequence[Any]) -> None:
+    for label in dict.fromkeys(r.label for r in results):
+        own = [r for r in results if r.label == label]
+        lines = []
+        for r in own:
+            figures = [*map("{:.12g}".format, r.values.values()), f"{r.mse_db:.2f}"]
+            lines.append((r.point.values(), [*figures, str(r.evaluations)], r.remarks))
+        settings = [f"{label}.{name}" for name in own[0].values]
+        _print(own[0].point, [*settings, "mse dB", "values tried"], lines)
 
 
 def _print(keys: Iterable[str], titles: list[str], lines: Iterable[tuple[Any, Any, Any]]) -> None:

@@ -1,7 +1,7 @@
 """The trials to tune on, and bounds from many channels, so that a value holds for the rest."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,6 +13,7 @@ from mmw_jax.engine.program import Program, coefficients
 from mmw_jax.engine.simulation import Cell
 from mmw_jax.fastmath import power
 from mmw_jax.scenario import ScenarioState
+from mmw_jax.tune.search import Guard
 
 FIRST_TRIAL = 10**9
 """Far beyond the trials of any run, so that no reported trial is tuned on."""
@@ -24,20 +25,39 @@ STABLE_STEP = 1.8
 WARMED_TRIALS = 32
 
 
-class Guard(NamedTuple):
-    """An upper bound on the setting."""
-
-    name: str
-    bound: float
-    usually_binds: bool = False
+def least_held_out(channels: int) -> int:
+    """The fewest of a file's channels on which tuning makes sense."""
+    return min(16, channels // 2)
 
 
 class Sampler:
-    """Keeps what it measures, which points that differ only in noise or estimator share."""
+    """Keeps what it measures, which points that differ only in noise or estimator share.
 
-    def __init__(self, devices: Devices) -> None:
-        self.devices = devices
+    `scored` is the most trials that the sweep runs at any point.
+    """
+
+    def __init__(self, devices: Devices, scored: int = 0) -> None:
+        self.devices, self.scored = devices, scored
         self._known: list[tuple[Any, np.ndarray]] = []
+
+    def held_out(self, cell: Cell) -> int | None:
+        """How many of a finite set of channels to tune on: the last, which the sweep leaves.
+
+        It takes no more than half, so that a sweep may grow that far and keep its tuned values.
+        """
+        if (count := cell.scenario.channel.distinct_channels()) is None:
+            return None
+        spare = min(count // 2, count - self.scored)
+        return spare if spare >= least_held_out(count) else 0
+
+    def draws(self, cell: Cell) -> np.ndarray:
+        """The numbers of the `DRAWS` trials from which all samples are taken."""
+        count = cell.scenario.channel.distinct_channels()
+        if not (count and (spare := self.held_out(cell))):
+            return FIRST_TRIAL + np.arange(DRAWS)
+        cycle, place = np.divmod(np.arange(DRAWS), spare)
+        cycles = FIRST_TRIAL // count
+        return (cycles + 2 + cycle % cycles) * count - 1 - place
 
     def map(self, function: Callable[..., Any], cell: Cell, trials: np.ndarray, *more: Any) -> Any:
         """`function((scenario, estimator, *more), trial)` for each trial."""
@@ -52,7 +72,7 @@ class Sampler:
         coefficient. So its sample is stratified by that size, most finely at the top.
         """
         if not (update := cell.estimator.weighted_update()):
-            return FIRST_TRIAL + np.arange(count), np.full(count, 1 / count)
+            return self.draws(cell)[:count], np.full(count, 1 / count)
         steps = np.arange(count + 1)
         edges = np.maximum(np.round(DRAWS * (steps / count) ** 4), steps).astype(int)
         ranks = (edges[:-1] + edges[1:]) // 2
@@ -75,7 +95,7 @@ class Sampler:
         return Guard("stall guard", bound, usually_binds=not update.warm_start)
 
     def _hardest_first(self, cell: Cell, domain: str) -> np.ndarray:
-        return FIRST_TRIAL + np.argsort(-self._drawn(_first_peak, cell, domain), kind="stable")
+        return self.draws(cell)[np.argsort(-self._drawn(_first_peak, cell, domain), kind="stable")]
 
     def _drawn(self, function: Callable[..., Any], cell: Cell, *more: Any) -> np.ndarray:
         model = cell.scenario.channels_and_beams(), *more
@@ -83,7 +103,7 @@ class Sampler:
             if eqx.tree_equal(asked, (function, model)):
                 return answer
         program = Program([model], coefficients(cell.scenario), self.devices)
-        answer = program.map(function, FIRST_TRIAL + np.arange(DRAWS)).astype(float)
+        answer = program.map(function, self.draws(cell)).astype(float)
         self._known.append(((function, model), answer))
         return answer
 
