@@ -87,6 +87,12 @@ def test_the_search_takes_an_end_only_if_the_range_holds_it(hint, sign, value, r
     assert (found.value == value) == ("end" in remark)
 
 
+def test_a_bound_that_only_guards_float32_is_not_offered():
+    found = searched(lambda value: (1 / value, -1), 1, Annotated[float, Ge(1e-15), Le(1e15)])
+    assert found.value < 1e8
+    assert found.remark == "the error levels off: no minimum"
+
+
 def test_the_search_keeps_below_its_guard():
     found = searched(lambda value: (-math.log(value), -1), 1, guard=Guard("guard", 12.39))
     assert (found.value, found.remark) == (12.3, "at the guard")
@@ -178,6 +184,15 @@ def test_each_value_is_checked_and_prepared(estimator, best):
     experiment = config(estimator, **ONE_BLOCK | {"snr_db": 60})
     (found,) = tune(experiment, "estimators.it.gain", trials=2)
     assert best - 0.02 < found.value < best + 0.02 * (best == 3) + 1e-9
+
+
+@pytest.mark.slow
+def test_a_joint_search_follows_a_guard_that_moves_with_the_other_key():
+    experiment = config("generalized_mcc", array=4, iterations=100, snr_db=0)
+    shape, gamma = "estimators.it.shape", "estimators.it.kernel_gamma"
+    (found,) = tune(experiment, [gamma, shape], trials=4)
+    on_a_grid = tune(experiment, gamma, set={shape: [1, 1.5, 2, 3, 5, 8]}, trials=4)
+    assert found.mse_db < min(one.mse_db for one in on_a_grid) + 0.02
 
 
 @pytest.mark.slow

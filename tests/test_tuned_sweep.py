@@ -1,7 +1,9 @@
 """Sweeps that tune their own settings."""
 
 import json
+import socket
 
+import command as processes
 import numpy as np
 import pytest
 
@@ -107,3 +109,17 @@ def test_bad_input_gets_advice_before_anything_is_written(tmp_path, capsys, argu
     assert command(tmp_path, *arguments) == 2
     assert advice in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_two_hosts_tune_together(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    more = "--tune", KEY, "--coordinator", address, "--hosts", "2"
+    words = processes.arguments(tmp_path, SMALL, tmp_path / "out", *more)
+    with (
+        processes.started([*words, "--host", "0"], devices=1) as first,
+        processes.started([*words, "--host", "1"], devices=1) as second,
+    ):
+        assert (processes.finish(first)[0], processes.finish(second)[0]) == (0, 0)
+    assert (run_tuned(SMALL, KEY, tmp_path / "out", **QUIET).reused_trials == 4).all()

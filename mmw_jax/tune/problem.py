@@ -1,5 +1,6 @@
 """The error of one row as a function of its tuned settings, and the search for its least."""
 
+import contextlib
 import math
 from dataclasses import replace
 from typing import Any
@@ -30,15 +31,17 @@ class Problem:
         self.trials, self.weights = sampler.sample(row.cell, trials)
         self.substitutions: list[str] = []
         """What is simulated otherwise than the config says."""
+        self.found: dict[str, Minimum] = {}
+        """Each setting's last search, in the order of `settings`."""
         self.tried: dict[Any, tuple[float, float]] = {}
 
-    def solve(self) -> tuple[Values, dict[str, Minimum]]:
-        """The best values, and each setting's last search, in the order of `settings`.
+    def solve(self) -> Values:
+        """The best values.
 
         A round searches along each setting in turn. Between rounds, those that have a minimum of
         their own move together.
         """
-        values, found, loss = Values(), dict[str, Minimum](), math.inf
+        values, found, loss = Values(), self.found, math.inf
         for _ in range(MAX_ROUNDS if len(self.settings) > 1 else 1):
             if len(free := {name: one for name, one in found.items() if not one.remark}) > 1:
                 values = self._together(values, free)
@@ -48,7 +51,7 @@ class Problem:
                 values = self._guarded(values | {name: last.value}, name)
             if not loss - (loss := last.loss) >= TOLERANCE:
                 break
-        return values, found
+        return values
 
     def _along(self, values: Values, name: str) -> Minimum:
         """The best value of one setting. It changes sign if its own side holds no minimum."""
@@ -76,14 +79,17 @@ class Problem:
         return changed(simplex(lambda new: self._loss(changed(new), self.settings[-1])[0], start))
 
     def _guarded(self, values: Values, spared: str = "") -> Values:
-        """The values, lowered to their guards, since a guard may move with another setting."""
-        try:
-            guards = {n: self.sampler.guard(self._cell(values), n) for n in values if n != spared}
-        except InputError:
-            return values
-        return values | {
-            n: guard.limit for n, guard in guards.items() if guard and guard.limit < values[n]
-        }
+        """The values within their guards. A guard may move with another setting.
+
+        A setting that was found at its guard follows it upwards too.
+        """
+        guarded = dict(values)
+        with contextlib.suppress(InputError):  # `_loss` refuses such values.
+            for name in (name for name in values if name != spared):
+                if guard := self.sampler.guard(self._cell(values), name):
+                    held = self.found[name].remark == guard.remark
+                    guarded[name] = guard.limit if held else min(values[name], guard.limit)
+        return guarded
 
     def _cell(self, values: Values) -> Cell:
         estimator = prepared(self.row, values)

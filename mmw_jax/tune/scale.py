@@ -60,6 +60,7 @@ def scales(hint: Any) -> list[Scale]:
     low = max(-UNBOUNDED, edge.get("ge", -UNBOUNDED), edge.get("gt", -UNBOUNDED))
     high = min(UNBOUNDED, edge.get("le", UNBOUNDED), edge.get("lt", UNBOUNDED))
     ends = [float(end) for end in ((low, 0, high) if low < 0 < high else (low, high))]
-    excluded = (-UNBOUNDED, UNBOUNDED, edge.get("gt"), edge.get("lt"))
-    closed = tuple(end for end in ends if end not in excluded)
+    # A bound such as 1e15 only keeps a number within float32, and is no value to offer.
+    stated = (end for end in ends if end == 0 or 1e-12 < abs(end) < 1e12)
+    closed = tuple(end for end in stated if end not in (edge.get("gt"), edge.get("lt")))
     return [Scale(*pair, closed) for pair in itertools.pairwise(ends) if pair[0] < pair[1]]

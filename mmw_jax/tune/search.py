@@ -60,6 +60,10 @@ class Guard(NamedTuple):
     usually_binds: bool = False
 
     @property
+    def remark(self) -> str:
+        return f"at the {self.name}"
+
+    @property
     def limit(self) -> float:
         """The bound, rounded down to three significant digits."""
         return float(decimal.Context(3, decimal.ROUND_DOWN).create_decimal(str(self.bound)))
@@ -82,7 +86,7 @@ class Search:
         """The local minimum to which a scan around `start` leads."""
         guard, first = self.guard, self._at(self.scale.inside(start))
         if guard and guard.usually_binds and self._at(guard.limit).slope < 0:
-            return self._found(self._at(guard.limit), f"at the {guard.name}")
+            return self._found(self._at(guard.limit), guard.remark)
         self._scan(first.value)
         if self._is_level():
             return self._found(first, "no effect on the error")
@@ -90,7 +94,7 @@ class Search:
         self._bisect()
         best, points = self._best(), self._points()
         if guard and points[-1].value == guard.limit and points[-1].loss - best.loss < LEVEL:
-            return self._found(points[-1], f"at the {guard.name}")
+            return self._found(points[-1], guard.remark)
         for outermost, end in ((points[0], self.scale.low), (points[-1], self.scale.high)):
             if outermost.loss - best.loss < LEVEL:
                 if end in self.scale.closed and self._at(end).loss - best.loss < LEVEL:

@@ -62,8 +62,7 @@ class TunedSweep:
                 raise InputError(
                     f"The sweep's {tuner.sampler.scored:,} trials leave too few of the {count:,} "
                     "channels to tune on, and a tuned value must not be scored on those it was "
-                    f"tuned on. Use --set trials={count - count // 2} to tune on half of them; "
-                    f"the most is {count - least_held_out(count)}."
+                    f"tuned on. Use --set trials={count - least_held_out(count)} or fewer."
                 )
 
     def tune(self, quiet: bool = False) -> tuple[Run, list[Tuned]]:

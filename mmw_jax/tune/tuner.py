@@ -86,7 +86,7 @@ class Tuner:
     def tune(self, row: Row) -> Tuned:
         """The best values for one of `rows`."""
         problem = Problem(row, self.settings(row.label), self.sampler, self.trials)
-        values, found = problem.solve()
+        values, found = problem.solve(), problem.found
         if (loss := [*found.values()][-1].loss) == math.inf:
             raise InputError(f"estimators.{row.label}: it diverged at every value that was tried.")
         remarks = [
