@@ -195,8 +195,11 @@ def finish(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> tu
 def pilots(
     scenario: Scenario, trial: ArrayLike, blocks: int, oracle: bool = False
 ) -> tuple[Matrix, Pilots]:
-    """H at the last of a trial's `blocks`, and those blocks as a batch estimator receives them."""
-    source = scenario.source(trial)
+    """H at the last of a trial's `blocks`, and those blocks as a batch estimator receives them.
+
+    A block that only repeats another, noise included, is left out: it is no further evidence.
+    """
+    source, blocks = scenario.source(trial), scenario.distinct_blocks(blocks)
     first = last = scenario.init(trial)
     if scenario.channel.moves:
         last = lax.fori_loop(0, blocks, lambda index, state: source(state, index)[0], first)
