@@ -128,7 +128,7 @@ def test_the_capture_is_never_overwritten(tmp_path):
         (lambda a: a | {"Y": a["Y"][0].T}, "", "swap its rx and tx axes"),
         (lambda a: a | {"Y": a["Y"] * np.nan}, "", "Y has NaN"),
         (lambda a: a | {"F": 0 * a["F"]}, "", "F is all zero"),
-        (lambda a: a | {"W": np.stack([a["W"]] * 3)}, "", "serves all blocks"),
+        (lambda a: a | {"W": np.stack([a["W"]] * 2)}, "", "beams for 2 blocks, and Y has 3"),
         (dict, "--tx-array 4,4", "F is 8×7, so it has 8 tx antennas, but the tx array has 16"),
         (dict, "--array 4x3", "two readings"),
         (dict, "--estimator robust_omp", "Did you mean 'robust_nomp'"),

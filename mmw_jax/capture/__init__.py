@@ -1,29 +1,29 @@
 """The channel behind a measured capture of pilots."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from mmw_jax import trial as core
-from mmw_jax.arrays import Link
-from mmw_jax.capture.result import Estimate, decibels, figure_stem, noise_values, path_table, save
-from mmw_jax.engine import checks, devices
-from mmw_jax.engine.program import Program
-from mmw_jax.estimators import Estimator, Pilots, as_estimator
-from mmw_jax.operators import KroneckerSensing
+from mmw_jax import overwriting
+from mmw_jax.capture import cleaning
+from mmw_jax.capture.choice import Finding, Noise, choose, measured_noise
+from mmw_jax.capture.modes import Modes
+from mmw_jax.capture.result import Estimate, decibels, figure_stem, outputs, path_table, save
+from mmw_jax.capture.running import Runner, found_paths
+from mmw_jax.engine import devices
+from mmw_jax.estimators import as_estimator
 from mmw_jax.parts import type_name
 from mmw_jax.readers.captures import Capture, read_capture
 from mmw_jax.scenario import Antennas, Scenario
 from mmw_jax.settings import Faults, InputError
 from mmw_jax.tracing import numerics
 
-ADAPTIVE_ITERATIONS = 5000
-"""An adaptive estimator cycles through the blocks until it has taken at least this many."""
+HELD_OUT = 8
+"""One block in so many is left out of a second fit; of a single block, one beam in so many."""
 _ANY_LENGTH = 10**9
 
 
@@ -33,8 +33,9 @@ def estimate(
     *,
     rx_array: Antennas | None = None,
     tx_array: Antennas | None = None,
-    estimator: Any = "robust_nomp",
+    estimator: Any = "auto",
     out: str | PathLike[str] | None = None,
+    force: bool = False,
 ) -> Estimate:
     """Estimates H from Y = Wᴴ·H·F + noise, at any physical scale of Y, W and F.
 
@@ -44,10 +45,14 @@ def estimate(
         rx_array: Overrides `array` at the receiver.
         tx_array: Overrides `array` at the transmitter.
         estimator: What a config's estimator may be: a type, a mapping, an object or a function.
+            With `auto`, the data choose between paths, an H of no structure, and their sum.
         out: A `.npy`, `.npz` or `.mat` file for the estimate. The figure is saved beside it.
+        force: Replaces those files even if `estimate` did not write them.
     """
     source = capture if isinstance(capture, Mapping) else Path(capture).expanduser()
     target = None if out is None else _target(Path(out).expanduser(), source)
+    files = outputs(target) if target else []
+    overwriting.check_replaceable("estimate", files, force)
     if array is None and None in (rx_array, tx_array):
         raise InputError(
             "Give the antenna layout, which W and F do not reveal: --array 8,4 for 8 columns of 4 "
@@ -56,12 +61,22 @@ def estimate(
     on, faults = devices.select(), Faults()
     ends = {"array": array, "rx_array": rx_array, "tx_array": tx_array}
     scenario = Scenario.create(**{key: value for key, value in ends.items() if value is not None})
+    automatic = isinstance(estimator, str) and estimator == "auto"
     with faults.under("estimator"):
-        chosen = as_estimator(estimator, scenario)
+        chosen = as_estimator("robust_nomp" if automatic else estimator, scenario)
     faults.check()
-    result = _solve(read_capture(source, scenario.link.shape), scenario.link, chosen, on)
+    read = read_capture(source, scenario.link.shape)
+    blocks, name = len(read.measurements), type_name(type(chosen.named_part()))
+    if chosen.uses_oracle:
+        raise InputError(f"{name} needs the true paths or noise variance, which a capture lacks.")
+    if blocks < (wanted := chosen.block_count(_ANY_LENGTH)) < _ANY_LENGTH:
+        raise InputError(f"estimator.blocks: must be at most the capture's {blocks}, not {wanted}.")
+    read = read.take(np.arange(min(blocks, wanted)))
+    with numerics("float64"):
+        result = _solve(read, Runner(chosen, scenario.link, read.measurements.shape, on), automatic)
     if target:
-        save(result, target)
+        with overwriting.writing("estimate", files, force):
+            save(result, target)
     return result
 
 
@@ -80,50 +95,96 @@ def _rms(values: np.ndarray) -> float:
     return float(peak and peak * np.sqrt(np.mean(np.abs(values / peak) ** 2)))
 
 
-def _solve(capture: Capture, link: Link, estimator: Estimator, on: devices.Devices) -> Estimate:
-    """Runs the estimator, and gives its findings in the capture's own units."""
-    (y, w, f), name = capture, type_name(type(estimator.named_part()))
-    if estimator.uses_oracle:
-        raise InputError(f"{name} needs the true paths or noise variance, which a capture lacks.")
-    if len(y) < (wanted := estimator.block_count(_ANY_LENGTH)) < _ANY_LENGTH:
-        raise InputError(f"estimator.blocks: must be at most the capture's {len(y)}, not {wanted}.")
-    y = y[:wanted]
+def _solve(capture: Capture, runner: Runner, automatic: bool) -> Estimate:
+    """Estimates H, and gives the findings in the capture's own units."""
+    (y, w, f), link = capture, runner.link
+    if not y.any():
+        raise InputError("Y is all zero in the blocks that the estimator uses.")
+    y_unit = float(np.median(abs(y[y != 0])))
+    w_unit, f_unit = _rms(w) * link.rx.size**0.5, _rms(f) * link.tx.size**0.5
+    capture = Capture(_limited(y, 1e40 * y_unit) / y_unit, w / w_unit, f / f_unit)
+
+    def fit(modes: Modes) -> Finding:
+        return choose(modes, link, runner.search) if automatic else _named(modes, runner)
+
+    found = fit(modes := Modes.of(capture))
+    aligned, impulses = found.cleaning.samples, found.cleaning.split.impulses
+    predicted = capture.measure(found.channel)
+    held_out, left_out = _held_out(capture._replace(measurements=aligned), impulses, fit)
+    description = (
+        f"Capture   {len(y)} block{'s' * (len(y) > 1)} of {y.shape[1]} rx × {y.shape[2]} tx beams"
+        f"{', new in each' * capture.redrawn}, which see {len(modes.gains)} of the "
+        f"{found.channel.size} dimensions of H\nAntennas  {link.rx} rx, {link.tx} tx\n"
+        f"Estimator {'auto, which chose: ' * automatic}{found.method}"
+    )
+    if runner.estimator.is_adaptive():
+        description += f", {runner.iterations} iterations over the blocks"
+    unit, noise, phases = y_unit / w_unit / f_unit, None, found.cleaning.phases
+    if found.noise:
+        deviation = found.noise.background_variance**0.5
+        noise = found.noise._asdict() | {
+            "background_variance": (deviation * y_unit) * (deviation * y_unit),
+            "snr_db": float(decibels(_rms(predicted) / deviation)),
+        }
+    return Estimate(
+        channel=unit * found.channel,
+        method=found.method,
+        paths=None if found.paths is None else path_table(found.paths, link, unit),
+        noise=noise,
+        block_phases_deg=None if phases is None else np.degrees(phases),
+        residual_db=_residual_db(aligned, predicted, impulses),
+        held_out_db=held_out,
+        left_out=left_out,
+        link=link,
+        description=description,
+    )
+
+
+def _limited(samples: np.ndarray, most: float) -> np.ndarray:
+    """The samples, with amplitudes that arithmetic can still hold beside the others."""
+    return np.where(abs(samples) > most, most * np.exp(1j * np.angle(samples)), samples)
+
+
+def _named(modes: Modes, runner: Runner) -> Finding:
+    """The user's estimator. It gets the impulses too, in units that they do not move."""
+    capture, found = modes.capture, cleaning.clean(modes, runner.link)
+    name = type_name(type(runner.estimator.named_part()))
     # The estimators expect the simulation's units: beams of norm 1 and entries of power near 1.
-    y_unit, w_unit, f_unit = _rms(y), _rms(w) * len(w) ** 0.5, _rms(f) * len(f) ** 0.5
-    y, w, f = y / (y_unit or 1), w / w_unit, f / f_unit
-    iterations = len(y) * -(-ADAPTIVE_ITERATIONS // len(y))
-    model = estimator, link, Capture(y, w, f), iterations
-    with checks.explained("estimator", estimator.named_part()), numerics("float64"):
-        if estimator.runs_on_host():
-            found, fit = _estimate(model, 0)
-        else:
-            stacked = Program([model], y.size, on).map(_estimate, np.arange(1))
-            found, fit = jax.tree.map(lambda rows: rows[0], stacked)
-    channel = np.asarray(found, complex)
-    predicted = w.conj().T @ channel @ f
-    residual = _rms(y - predicted)
-    if not residual < 2:
-        step = 0.1 / (np.linalg.norm(w, 2) * np.linalg.norm(f, 2)) ** 2  # A tenth of 1/λ_max.
+    unit = _rms(found.split.cleaned) or 1
+    y, cleaned = _limited(found.samples / unit, 1e9), found.split.cleaned / unit
+    if runner.estimator.is_adaptive():  # It would meet an impulse again in every cycle.
+        y = np.where(abs(y - cleaned) > abs(cleaned).max(), cleaned, y)
+    channel, fit = runner.run(capture._replace(measurements=y))
+    if not _rms(y - capture.measure(channel)) < 2 * _rms(y):
+        rx, tx = (np.linalg.norm(beams, 2, axis=(-2, -1)) for beams in capture[1:])
+        step = 0.1 / np.max(rx * tx) ** 2  # A tenth of 1/λ_max.
         raise InputError(
             f"{name} diverged on this capture. If it is an adaptive filter, give it a smaller "
             f"step, as in '{{type: {name}, step_size: {step:.1g}}}'."
         )
-    unit = y_unit / w_unit / f_unit
-    if estimator.is_adaptive():
-        name += f", {iterations} iterations over the blocks"
-    description = (
-        f"Capture   {len(y)} block{'s' * (len(y) > 1)} of {y.shape[1]} rx × {y.shape[2]} tx beams\n"
-        f"Antennas  {link.rx} rx, {link.tx} tx\nEstimator {name}"
-    )
-    paths = None if fit is None else path_table(fit, link, unit)
-    noise = None if fit is None else noise_values(fit, _rms(predicted), y_unit)
-    return Estimate(unit * channel, paths, noise, decibels(residual), link, description)
+    if fit is None:
+        return Finding(unit * channel, name, None, measured_noise(modes, found), found)
+    variance = float(fit.background_variance) * unit**2
+    noise = Noise(variance, float(fit.probability), float(fit.variance_ratio))
+    return Finding(unit * channel, name, found_paths(fit, unit), noise, found)
 
 
-def _estimate(model: tuple[Estimator, Link, Capture, int], trial: Any) -> tuple[jax.Array, Any]:
-    """Ĥ, and the paths and noise behind it if the estimator finds such."""
-    estimator, link, (y, w, f), iterations = model
-    pilots = Pilots.recorded(jnp.asarray(y), KroneckerSensing(link, jnp.asarray(w), jnp.asarray(f)))
-    if fit := estimator.fit_paths(pilots):
-        return fit.paths.matrix(link), fit
-    return core.estimate(estimator, pilots, iterations=iterations), None
+def _held_out(
+    capture: Capture, impulses: np.ndarray, fit: Callable[[Modes], Finding]
+) -> tuple[float | None, str]:
+    """How well a second fit predicts pilots that it has not seen, and which those are."""
+    shape = capture.measurements.shape
+    axis = 0 if shape[0] > 1 else int(np.argmax(shape))
+    held = np.arange(shape[axis])[::-HELD_OUT]
+    rest, unseen = np.delete(np.arange(shape[axis]), held), capture.take(held, axis)
+    left_out = f"{len(held)} of {shape[axis]} {('blocks', 'rx beams', 'tx beams')[axis]}"
+    if all(array.any() for array in (*capture.take(rest, axis), unseen.measurements)):
+        with contextlib.suppress(InputError):  # A user's function may need every beam.
+            predicted = unseen.measure(fit(Modes.of(capture.take(rest, axis))).channel)
+            return _residual_db(unseen.measurements, predicted, impulses.take(held, axis)), left_out
+    return None, left_out
+
+
+def _residual_db(samples: np.ndarray, predicted: np.ndarray, impulses: np.ndarray) -> float:
+    left, whole = (_rms(np.where(impulses, 0, x)) for x in (samples - predicted, samples))
+    return float(decibels(left / whole)) if whole else 0.0

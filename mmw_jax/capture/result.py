@@ -9,8 +9,7 @@ import pandas as pd
 import scipy.io
 from matplotlib.figure import Figure
 
-from mmw_jax.arrays import Link
-from mmw_jax.estimators.robust_nomp import PathFit
+from mmw_jax.arrays import Link, Paths
 from mmw_jax.plots import style
 from mmw_jax.plots.beamspace import beamspace
 
@@ -21,12 +20,19 @@ class Estimate:
 
     channel: np.ndarray
     """Ĥ, rx × tx, such that Y ≈ Wᴴ·Ĥ·F."""
+    method: str
+    """What `auto` chose (`paths`, `paths and scatter` or `unstructured`), or the type given."""
     paths: pd.DataFrame | None
     """A row per path, strongest first, if the estimator finds paths. `gain` is per entry of H."""
     noise: dict[str, float] | None
-    """`background_variance`, `probability`, `variance_ratio` and `snr_db`, if it fits the noise."""
+    """`background_variance`, `probability`, `variance_ratio` and `snr_db`, if Y shows them."""
+    block_phases_deg: np.ndarray | None
+    """Each block's carrier phase about their mean, if they drift. Ĥ is fitted without them."""
     residual_db: float
-    """The power of Y − Wᴴ·Ĥ·F over that of Y."""
+    """The power of Y − Wᴴ·Ĥ·F over that of Y, both without the impulses."""
+    held_out_db: float | None
+    """The same on the pilots `left_out` of a second fit, if the others suffice for one."""
+    left_out: str
     link: Link
     description: str
 
@@ -42,7 +48,16 @@ class Estimate:
 
     def __repr__(self) -> str:
         lines = [self.description, f"Residual  {self.residual_db:.1f} dB relative to Y"]
-        if self.noise is not None:
+        if self.held_out_db is None:
+            lines.append(f"Held out  unknown: there is no fit without {self.left_out}")
+        else:
+            lines.append(f"Held out  {self.held_out_db:.1f} dB on {self.left_out}, fitted without")
+        if (phases := self.block_phases_deg) is not None:
+            spread = np.sqrt(np.mean(phases**2))
+            lines.append(f"Drift     removed a phase from each block, {spread:.1f}° RMS")
+        if self.noise is None:
+            lines.append("Noise     unknown: it takes more blocks to tell it from the channel")
+        else:
             impulses = "impulses with probability {probability:.2g} and variance ratio "
             impulses += "{variance_ratio:.3g}"
             noise = "Noise     background variance {background_variance:.3g}"
@@ -65,11 +80,11 @@ def decibels(amplitude: Any) -> Any:
     return 20 * np.log10(amplitude)
 
 
-def path_table(fit: PathFit, link: Link, unit: float) -> pd.DataFrame:
-    found = slice(int(fit.count))
-    gains = np.asarray(fit.paths.gains, complex)[found] * unit / np.prod(link.shape) ** 0.5
+def path_table(paths: Paths, link: Link, unit: float) -> pd.DataFrame:
+    found = np.argsort(-abs(paths.gains))
+    gains = np.asarray(paths.gains, complex)[found] * unit / np.prod(link.shape) ** 0.5
     columns = {"gain": gains, "power_db": decibels(abs(gains)), "phase_deg": np.angle(gains, True)}
-    ends = ("rx", link.rx, fit.paths.rx_cosines), ("tx", link.tx, fit.paths.tx_cosines)
+    ends = ("rx", link.rx, paths.rx_cosines), ("tx", link.tx, paths.tx_cosines)
     for end, geometry, cosines in ends:
         wrapped = (np.asarray(cosines, float)[found] + 1) % 2 - 1
         sizes = geometry.azimuth, geometry.elevation
@@ -79,26 +94,22 @@ def path_table(fit: PathFit, link: Link, unit: float) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.RangeIndex(1, len(gains) + 1))
 
 
-def noise_values(fit: PathFit, signal: float, unit: float) -> dict[str, float]:
-    deviation = float(fit.background_variance) ** 0.5
-    return {
-        "background_variance": (deviation * unit) * (deviation * unit),
-        "probability": float(fit.probability),
-        "variance_ratio": float(fit.variance_ratio),
-        "snr_db": float(decibels(signal) - decibels(deviation)),
-    }
-
-
 def figure_stem(out: Path) -> Path:
     """Where the figure of an estimate goes, less `.png` and `.pdf`."""
     return out.with_name(f"{out.stem}_beamspace")
+
+
+def outputs(out: Path) -> list[Path]:
+    """The files that `save` writes."""
+    return [out, *(Path(f"{figure_stem(out)}.{suffix}") for suffix in style.FORMATS)]
 
 
 def save(result: Estimate, out: Path) -> None:
     variables: dict[str, Any] = {"H": result.channel} | (result.noise or {})
     if result.paths is not None:
         variables |= {f"path_{name}": column.to_numpy() for name, column in result.paths.items()}
-    out.parent.mkdir(parents=True, exist_ok=True)
+    others = {name: getattr(result, name) for name in ("method", "held_out_db", "block_phases_deg")}
+    variables |= {name: value for name, value in others.items() if value is not None}
     with out.open("wb") as file:  # Given a name, NumPy would append a suffix of its own to `.NPY`.
         match out.suffix.lower():
             case ".npy":

@@ -19,14 +19,19 @@ def estimate(
     tx_array: Annotated[str | None, _array_option("Overrides --array at the transmitter.")] = None,
     estimator: Annotated[
         str,
-        typer.Option(metavar="TYPE", help="A type, ./file.py:Name, or '{type: ..., key: value}'."),
-    ] = "robust_nomp",
+        typer.Option(
+            metavar="TYPE", help="auto, a type, ./file.py:Name, or '{type: ..., key: value}'."
+        ),
+    ] = "auto",
     out: Annotated[
         Path | None,
         typer.Option(
             metavar="FILE", help="A .npy, .npz or .mat file. Default: <capture>_estimate, here."
         ),
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace files that this command did not write.")
+    ] = False,
 ) -> None:
     """Estimate H from measured pilots, Y = Wᴴ·H·F + noise, and draw its beamspace."""
     from mmw_jax import capture as captures
@@ -38,6 +43,6 @@ def estimate(
     out = out or Path(f"{capture.stem}_estimate{capture.suffix}")
     ends = {"rx_array": layout(rx_array), "tx_array": layout(tx_array)}
     result = captures.estimate(
-        capture, layout(array), **ends, estimator=parse_text(estimator), out=out
+        capture, layout(array), **ends, estimator=parse_text(estimator), out=out, force=force
     )
     print(result, f"Wrote {out}, and {captures.figure_stem(out)}.png and .pdf.", sep="\n")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Complex, Float
@@ -46,12 +47,16 @@ class Pilots:
         sensing: Sensing,
         oracle: Oracle | None = None,
     ) -> "Pilots":
-        """Blocks that are already in memory, all taken with the same beams."""
+        """Blocks that are already in memory, with one `sensing` or with a stack of one for each."""
+        redrawn = sensing.combiner.ndim == 3
+
+        def beams(index: Array | int) -> Sensing:
+            return jax.tree.map(lambda x: x[index], sensing) if redrawn else sensing
 
         def source(cursor: None, index: Array) -> tuple[None, Block]:
-            return None, Block(jnp.asarray(measurements)[index], sensing)
+            return None, Block(jnp.asarray(measurements)[index], beams(index))
 
-        return cls(len(measurements), sensing, False, source, None, oracle)
+        return cls(len(measurements), beams(0), redrawn, source, None, oracle)
 
     @property
     def link(self) -> Link:

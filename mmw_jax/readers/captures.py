@@ -1,5 +1,6 @@
 """A capture: measured pilot blocks Y = Wᴴ·H·F + noise, with the beams W and F that took them."""
 
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,11 +18,31 @@ _NEEDED = (
 
 
 class Capture(NamedTuple):
-    """In complex128, with the blocks along Y's first axis."""
+    """In complex128. Y has a first axis of blocks, and so have W and F if the beams change."""
 
     measurements: np.ndarray
     combiner: np.ndarray
     precoder: np.ndarray
+
+    @property
+    def redrawn(self) -> bool:
+        return self.combiner.ndim == 3
+
+    def measure(self, channel: np.ndarray) -> np.ndarray:
+        """Wᴴ·H·F."""
+        return self.combiner.conj().mT @ channel @ self.precoder
+
+    def backproject(self, samples: np.ndarray) -> np.ndarray:
+        """W·Y·Fᴴ for each block."""
+        return self.combiner @ samples @ self.precoder.conj().mT
+
+    def take(self, indices: np.ndarray, axis: int = 0) -> "Capture":
+        """Those blocks (axis 0), receive beams (1) or transmit beams (2)."""
+        y, w, f = self
+        if axis == 0:
+            return Capture(y[indices], *(x[indices] if self.redrawn else x for x in (w, f)))
+        w, f = (w[..., indices], f) if axis == 1 else (w, f[..., indices])
+        return Capture(y.take(indices, axis), w, f)
 
 
 def read_capture(source: Path | Mapping[str, Any], antennas: tuple[int, int]) -> Capture:
@@ -32,10 +53,45 @@ def read_capture(source: Path | Mapping[str, Any], antennas: tuple[int, int]) ->
         beams.reshape(count, -1) if beams.ndim < 2 and count in (1, beams.size) else beams
         for beams, count in zip((w, f), antennas, strict=True)
     )
-    _check_beams("W", w, "rx", antennas[0])
-    _check_beams("F", f, "tx", antennas[1])
+    for name, beams, end in ("W", w, "rx"), ("F", f, "tx"):
+        if beams.ndim not in (2, 3):
+            raise InputError(
+                f"{name} has the shape {beams.shape}. It must be {end} antennas × {end} beams, "
+                "with any blocks along a first or last axis."
+            )
     blocks_last = isinstance(source, Path) and is_matlab(source)
-    return Capture(_blocks_first(y, (w.shape[1], f.shape[1]), blocks_last), w, f)
+    faults = []
+    # Where both ends of an array could hold the blocks, the file's format decides, as for channels.
+    for ends in itertools.product(_readings(w, blocks_last), _readings(f, blocks_last)):
+        try:
+            return _assemble(y, *ends, antennas, blocks_last)
+        except InputError as fault:
+            faults.append((tuple(end.shape[1] for end in ends) != antennas, fault))
+    raise min(faults, key=lambda entry: entry[0])[1]
+
+
+def _readings(array: np.ndarray, blocks_last: bool) -> list[np.ndarray]:
+    """The ways to put an axis of blocks first, the likeliest first."""
+    if array.ndim != 3:
+        return [array[None]] if array.ndim == 2 else []
+    return [array, np.moveaxis(array, -1, 0)][:: -1 if blocks_last else 1]
+
+
+def _assemble(
+    y: np.ndarray, w: np.ndarray, f: np.ndarray, antennas: tuple[int, int], blocks_last: bool
+) -> Capture:
+    _check_antennas("W", w.shape[1:], "rx", antennas[0])
+    _check_antennas("F", f.shape[1:], "tx", antennas[1])
+    y = _blocks_first(y, (w.shape[2], f.shape[2]), max(len(w), len(f)), blocks_last)
+    for name, beams in ("W", w), ("F", f):
+        if len(beams) not in (1, len(y)):
+            raise InputError(
+                f"{name} has beams for {len(beams)} blocks, and Y has {len(y)}. Give one matrix "
+                "for each block, or one for all."
+            )
+    if (w == w[0]).all() and (f == f[0]).all():
+        return Capture(y, w[0], f[0])
+    return Capture(y, *(np.broadcast_to(x, (len(y), *x.shape[1:])) for x in (w, f)))
 
 
 def _arrays(source: Path | Mapping[str, Any]) -> list[Any]:
@@ -64,31 +120,29 @@ def _numbers(name: str, values: Any) -> np.ndarray:
     return array
 
 
-def _check_beams(name: str, beams: np.ndarray, end: str, antennas: int) -> None:
-    if beams.ndim != 2:
-        raise InputError(
-            f"{name} has the shape {beams.shape}. It must be one matrix, {end} antennas × {end} "
-            "beams, that serves all blocks."
-        )
-    if len(beams) != antennas:
+def _check_antennas(name: str, shape: tuple[int, ...], end: str, antennas: int) -> None:
+    rows, columns = shape
+    if rows != antennas:
         advice = (
             f"If its rows are the beams, save its transpose, so that Y = Wᴴ·H·F; else set the {end}"
-            if beams.shape[1] == antennas
+            if columns == antennas
             else f"Set the {end}"
         )
         raise InputError(
-            f"{name} is {len(beams)}×{beams.shape[1]}, so it has {len(beams)} {end} antennas, but "
-            f"the {end} array has {antennas}. {advice} array to a layout of {len(beams)} elements, "
+            f"{name} is {rows}×{columns}, so it has {rows} {end} antennas, but "
+            f"the {end} array has {antennas}. {advice} array to a layout of {rows} elements, "
             f"with --{end}-array ({end}_array in Python)."
         )
 
 
-def _blocks_first(y: np.ndarray, beams: tuple[int, int], blocks_last: bool) -> np.ndarray:
-    """Where both ends of Y could hold the blocks, the file's format decides, as for channels."""
-    if y.ndim == 1 and 1 in beams and y.size == max(beams):
-        y = y.reshape(beams)
-    readings = [y[None]] if y.ndim == 2 else [y, np.moveaxis(y, -1, 0)] if y.ndim == 3 else []
-    for reading in readings[::-1] if blocks_last else readings:
+def _blocks_first(
+    y: np.ndarray, beams: tuple[int, int], blocks: int, blocks_last: bool
+) -> np.ndarray:
+    """`blocks` is how many the beams have: one, if they serve all."""
+    if y.ndim == 1 and 1 in beams and y.size == blocks * max(beams) and 1 in (blocks, max(beams)):
+        y = y.reshape(blocks, *beams)
+    readings = _readings(y, blocks_last)
+    for reading in readings:
         if reading.shape[1:] == beams:
             return np.ascontiguousarray(reading)
     swapped = any(reading.shape[1:] == beams[::-1] for reading in readings)

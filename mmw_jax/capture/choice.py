@@ -1,0 +1,235 @@
+"""The default estimate: paths, an H of no structure, or their sum, as the evidence decides.
+
+The model is H = paths + scatter, where the scatter has independent entries of one variance.
+With no scatter that is `robust_nomp`. With no paths it is least squares, shrunk by the noise.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmw_jax.arrays import Link, Paths
+from mmw_jax.capture import cleaning
+from mmw_jax.capture.cleaning import Cleaning, Split
+from mmw_jax.capture.modes import Modes
+from mmw_jax.estimators import RobustNomp
+from mmw_jax.estimators.path_search import detection_threshold
+from mmw_jax.readers.captures import Capture
+
+PathSearch = Callable[[Capture], Paths]
+"""The paths in a capture, on the host, with no padding."""
+
+RULED_OUT = 4.0
+"""The loss of log-evidence at which a level of scatter is ruled out."""
+LIKELY = 1.0
+"""The scatter is taken as the most that loses so little, to err towards least squares."""
+FEW = 1 / 8
+"""Paths are few if their unknowns are under this share of the entries of H."""
+TRUSTED = 2
+"""So many paths are too few to imitate another channel. More must predict held-out beams."""
+FOLDS = 4
+_RATIOS = np.append(0, np.logspace(-4, 24, 1401))
+
+
+class Noise(NamedTuple):
+    background_variance: float
+    probability: float
+    variance_ratio: float
+
+    @classmethod
+    def of(cls, split: Split, unknowns: float) -> "Noise":
+        """From the residual of a fit with so many complex unknowns."""
+        powers = abs(split.residual[~split.impulses]) ** 2
+        return cls.given(powers.sum() / max(powers.size - unknowns, 1) + 1e-200, split)
+
+    @classmethod
+    def given(cls, background: float, split: Split) -> "Noise":
+        powers = abs(split.residual[split.impulses]) ** 2
+        ratio = powers.mean() / background if powers.size else 1
+        return cls(float(background), float(split.impulses.mean()), float(ratio))
+
+
+class Finding(NamedTuple):
+    channel: np.ndarray
+    method: str
+    paths: Paths | None
+    noise: Noise | None
+    cleaning: Cleaning
+
+
+def measured_noise(modes: Modes, found: Cleaning) -> Noise | None:
+    """The noise, if the samples show it whatever the channel."""
+    if not modes.redundant:
+        return None
+    # Impulses that hit most repeats of a measurement are not marked, yet are no background.
+    strict = Split.of(found.samples, found.split.predicted, len(modes.gains), repeats=False)
+    return Noise.given(Noise.of(strict, len(modes.gains)).background_variance, found.split)
+
+
+def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
+    capture, found = modes.capture, cleaning.clean(modes, link)
+    paths = search(capture._replace(measurements=found.split.cleaned))
+    if capture.redrawn and not modes.redundant:
+        paths, found = _with_phases(capture, link, search, paths, found)
+    cleaned = capture._replace(measurements=found.split.cleaned)
+    unseen = len(modes.gains) < np.prod(link.shape)
+    if unseen and len(paths.gains) > TRUSTED and not _extrapolates(cleaned, link, search):
+        paths = _strongest(paths, 0, np.zeros(0, complex))
+    channel, unknowns = _matrix(paths, link), _unknowns(paths, link)
+    predicted, split, noise = capture.measure(channel), found.split, measured_noise(modes, found)
+    if not modes.redundant:
+        split = Split.of(found.samples, predicted, unknowns, repeats=False)
+    evidence = _Evidence(modes, split)
+    curve = evidence(modes.project(split.cleaned - predicted), unknowns)
+    possible = _RATIOS[curve > curve.max() - RULED_OUT]
+    # Scatter that may be there must be too weak to matter. Where nothing tells it from noise, few
+    # paths with a white residual gain too much over least squares to be given up.
+    harmless = possible[-1] * np.mean(modes.gains**2) < 1
+    few = unknowns < FEW * channel.size and (modes.redundant or _is_white(split))
+    if unknowns and possible[0] == 0 and (harmless or few):
+        noise = noise or Noise.of(split, unknowns)
+        return Finding(channel, "paths", paths, noise, found._replace(split=split))
+    likeliest = _RATIOS[curve.argmax()]
+    return _with_scatter(modes, link, paths, likeliest, found)
+
+
+def _extrapolates(capture: Capture, link: Link, search: PathSearch) -> bool:
+    """Whether paths predict beams that they were not fitted to better than least squares does.
+
+    Enough paths match any channel where the beams look, and are then wrong everywhere else.
+    """
+    shape = capture.measurements.shape
+    short = [
+        axis for axis in (1, 2) if np.linalg.matrix_rank(capture[axis]).max() < link.shape[axis - 1]
+    ]
+    for axis in [0] if capture.redrawn else [axis for axis in short if shape[axis] > 1]:
+        gain, folds = 0.0, np.arange(shape[axis]) % FOLDS
+        for fold in np.unique(folds):
+            rest = capture.take(np.flatnonzero(folds != fold), axis)
+            held = capture.take(np.flatnonzero(folds == fold), axis)
+            modes = Modes.of(rest)
+            for sign, prior in (1, np.zeros(link.shape)), (-1, _matrix(search(rest), link)):
+                left = modes.project(rest.measurements - rest.measure(prior)) / modes.gains
+                missed = held.measurements - held.measure(prior + modes.synthesize(left))
+                gain += sign * np.sum(abs(missed) ** 2)
+        if gain < 0:
+            return False
+    return True
+
+
+class _Evidence:
+    """log p(Y) at each of `_RATIOS`, the scatter's variance over the noise's, at the best noise."""
+
+    def __init__(self, modes: Modes, split: Split) -> None:
+        self.freedom = max(modes.spare - split.impulses.sum(), 0)
+        self.unexplained = cleaning.unexplained(modes, split.cleaned)
+        levels, self.bins, self.counts = np.unique(
+            np.round(np.log(modes.gains) * 50), return_inverse=True, return_counts=True
+        )
+        self.variances = 1 + np.outer(_RATIOS, np.exp(levels / 25))
+        self.complexity = np.log(self.variances) @ self.counts
+
+    def noise(self, residual: np.ndarray, unknowns: float) -> np.ndarray:
+        """For a residual in the modes, from which a fit has taken so many complex unknowns."""
+        count = len(residual)
+        powers = np.bincount(self.bins, abs(residual) ** 2) * count / max(count - unknowns, 1)
+        outside = self.unexplained if self.freedom else 1e-200
+        return ((powers / self.variances).sum(1) + outside) / (count + self.freedom)
+
+    def __call__(self, residual: np.ndarray, unknowns: float) -> np.ndarray:
+        samples = len(residual) + self.freedom
+        return -samples * np.log(self.noise(residual, unknowns)) - self.complexity
+
+
+def _with_scatter(modes: Modes, link: Link, paths: Paths, ratio: float, found: Cleaning) -> Finding:
+    """Keeps the strongest paths, as many as stand out from the scatter, and adds the scatter."""
+    evidence, seen = _Evidence(modes, found.split), modes.project(found.split.cleaned)
+    rx, tx = _steering(paths, link)
+    columns = (modes.analyze(np.einsum("rk,tk->krt", rx, tx.conj())) * modes.gains).T
+    whiten = (1 + ratio * modes.gains**2) ** -0.5
+    penalty = float(detection_threshold(link, RobustNomp().false_alarm))
+    candidates = []
+    for count in range(len(paths.gains) + 1):
+        gains = np.linalg.lstsq(whiten[:, None] * columns[:, :count], whiten * seen)[0]
+        kept = _strongest(paths, count, gains)
+        residual = seen - columns[:, :count] @ gains
+        curve = evidence(residual, _unknowns(kept, link)) - penalty * count
+        candidates.append((curve, kept, residual))
+    curve, kept, residual = max(candidates, key=lambda candidate: candidate[0].max())
+    ratio = _RATIOS[curve > curve.max() - LIKELY][-1]
+    scatter = residual * ratio * modes.gains / (1 + ratio * modes.gains**2)
+    channel = _matrix(kept, link) + modes.synthesize(scatter)
+    noise = measured_noise(modes, found)
+    if not noise and curve[-1] < curve.max() - RULED_OUT:
+        variance = evidence.noise(residual, _unknowns(kept, link))[curve.argmax()]
+        noise = Noise.given(variance, found.split)
+    method = "paths and scatter" if len(kept.gains) else "unstructured"
+    return Finding(channel, method, kept, noise, found)
+
+
+def _is_white(split: Split) -> bool:
+    """Whether the residual, with impulses clipped, has no larger a singular value than noise."""
+    clipped = np.concatenate(split.weights**0.5 * split.residual)
+    edge = np.sqrt(clipped.shape).sum() ** 2 * np.mean(abs(clipped) ** 2)
+    return bool(np.linalg.norm(clipped, 2) ** 2 <= 1.15 * edge)
+
+
+def _with_phases(
+    capture: Capture, link: Link, search: PathSearch, paths: Paths, found: Cleaning
+) -> tuple[Paths, Cleaning]:
+    """Blocks that share no measurement are tied only by the paths, so the two are fitted in turn.
+
+    It starts from the direction that has the most power in the blocks taken one by one.
+    """
+    samples, (rx, tx) = found.split.cleaned, cleaning.responses(capture, link)
+    if samples[0].size < 4:
+        return paths, found
+    penalty = float(detection_threshold(link, RobustNomp().false_alarm))
+
+    def fit(samples: np.ndarray, paths: Paths) -> tuple[float, Split]:
+        split = Split.of(samples, capture.measure(_matrix(paths, link)), 0, repeats=False)
+        energy = np.sum(split.weights * abs(split.residual) ** 2) + 1e-200
+        return -samples.size * np.log(energy) - penalty * len(paths.gains), split
+
+    steady, split = fit(samples, paths)
+    matches = rx.conj().mT @ (samples * split.weights**0.5) @ tx.conj()
+    energies = (abs(rx) ** 2).sum(1)[:, :, None] * (abs(tx) ** 2).sum(1)[:, None]
+    peak = (abs(matches) ** 2 / (energies + 1e-3 * energies.mean())).sum(0).argmax()
+    phases, best = cleaning.phases_of(matches.reshape(len(samples), -1)[:, peak]), -np.inf
+    result = paths, found
+    for _ in range(2 * cleaning.ROUNDS):
+        aligned = cleaning.turned(samples, phases)
+        paths = search(capture._replace(measurements=aligned))
+        score, split = fit(aligned, paths)
+        if score < best + 0.1:
+            break
+        if cleaning.is_drift((best := score) - steady, len(samples), _unknowns(paths, link)):
+            raw = cleaning.turned(found.samples, phases)
+            result = paths, Cleaning(raw, found.split._replace(predicted=aligned), phases)
+        phases = cleaning.phases_of((split.weights * split.predicted.conj() * samples).sum((1, 2)))
+    return result
+
+
+def _strongest(paths: Paths, count: int, gains: Any) -> Paths:
+    """The directions of the first so many, with new gains."""
+    return Paths(gains, paths.rx_cosines[:count], paths.tx_cosines[:count])
+
+
+def _steering(paths: Paths, link: Link) -> tuple[np.ndarray, np.ndarray]:
+    """On the host, where JAX would compile once for each number of paths."""
+    rx, tx = (
+        np.exp(-1j * np.pi * end.positions @ cosines.T) / end.size**0.5
+        for end, cosines in ((link.rx, paths.rx_cosines), (link.tx, paths.tx_cosines))
+    )
+    return rx, tx
+
+
+def _matrix(paths: Paths, link: Link) -> np.ndarray:
+    rx, tx = _steering(paths, link)
+    return (rx * paths.gains) @ tx.conj().T
+
+
+def _unknowns(paths: Paths, link: Link) -> float:
+    """Counted as complex numbers: a gain, and half for each angle."""
+    return len(paths.gains) * (1 + (len(link.rx.axes) + len(link.tx.axes)) / 2)
