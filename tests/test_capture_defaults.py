@@ -161,5 +161,10 @@ def test_force_replaces_a_file_which_is_then_the_commands_own(rng, tmp_path, mon
 def test_a_batch_estimator_gets_a_fixed_observation_once():
     scenario = Scenario.create(array=4, snr_db=0, observations="fixed")
     assert trial.pilots(scenario, 0, 50)[1].count == 1
-    once, often = (simulate(scenario, "lmmse", 0, iterations=n).mse for n in (1, 50))
+
+
+@pytest.mark.slow
+def test_repeats_of_a_fixed_observation_do_not_change_the_error():
+    scenario = Scenario.create(array=4, snr_db=0, observations="fixed")
+    once, often = (float(simulate(scenario, "lmmse", 0, iterations=n).mse) for n in (1, 50))
     assert often == pytest.approx(once, rel=1e-5)

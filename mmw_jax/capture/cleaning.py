@@ -66,18 +66,21 @@ def clean(modes: Modes, link: Link) -> Cleaning:
     steady = found = Cleaning(samples, _reweighted(modes, samples), None)
     if not 1 < len(samples) <= modes.spare:
         return steady
-    for _ in range(2):  # Drift hides the weaker impulses from the first round.
-        cleaned = turned(found.split.cleaned, -(0 if found.phases is None else found.phases))
-        phases = _best_phases(modes, cleaned)
+    phases = np.zeros(len(samples))
+    for _ in range(ROUNDS):  # Drift hides impulses, and impulses turn the phases.
+        cleaned = turned(found.split.cleaned, -phases)
+        previous, phases = phases, _best_phases(modes, cleaned)
         before, after = (unexplained(modes, x) for x in (cleaned, turned(cleaned, phases)))
         if not is_drift(modes.spare * np.log(before / after), len(samples), len(modes.gains)):
             return steady
         aligned = turned(samples, phases)
         found = Cleaning(aligned, _reweighted(modes, aligned), phases)
+        if abs(phases - previous).max() < 1e-4:
+            break
     return found
 
 
-def turned(samples: np.ndarray, phases: np.ndarray | float) -> np.ndarray:
+def turned(samples: np.ndarray, phases: np.ndarray) -> np.ndarray:
     """The blocks, less their phases."""
     return samples * np.exp(-1j * np.reshape(phases, (-1, 1, 1)))
 
