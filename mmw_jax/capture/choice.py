@@ -104,16 +104,18 @@ def _extrapolates(capture: Capture, link: Link, search: PathSearch) -> bool:
         axis for axis in (1, 2) if np.linalg.matrix_rank(capture[axis]).max() < link.shape[axis - 1]
     ]
     for axis in [0] if capture.redrawn else [axis for axis in short if shape[axis] > 1]:
-        gain, folds = 0.0, np.arange(shape[axis]) % FOLDS
+        errors, folds = np.zeros(2), np.arange(shape[axis]) % FOLDS
         for fold in np.unique(folds):
             rest = capture.take(np.flatnonzero(folds != fold), axis)
             held = capture.take(np.flatnonzero(folds == fold), axis)
             modes = Modes.of(rest)
-            for sign, prior in (1, np.zeros(link.shape)), (-1, _matrix(search(rest), link)):
+            for index, prior in enumerate([_matrix(search(rest), link), np.zeros(link.shape)]):
                 left = modes.project(rest.measurements - rest.measure(prior)) / modes.gains
                 missed = held.measurements - held.measure(prior + modes.synthesize(left))
-                gain += sign * np.sum(abs(missed) ** 2)
-        if gain < 0:
+                errors[index] += np.sum(abs(missed) ** 2)
+            if errors[0] < errors[1] / 10 or errors[0] > 2 * errors[1]:  # A search is costly.
+                break
+        if errors[0] > errors[1]:
             return False
     return True
 
