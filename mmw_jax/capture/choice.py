@@ -77,9 +77,9 @@ def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
     if unseen and len(paths.gains) > TRUSTED and not _extrapolates(cleaned, link, search):
         paths = _strongest(paths, 0, np.zeros(0, complex))
     channel, unknowns = _matrix(paths, link), _unknowns(paths, link)
-    predicted, split, noise = capture.measure(channel), found.split, measured_noise(modes, found)
-    if not modes.redundant:
-        split = Split.of(found.samples, predicted, unknowns, repeats=False)
+    predicted = capture.measure(channel)
+    by_paths = Split.of(found.samples, predicted, unknowns, repeats=False)
+    split = found.split if modes.redundant else by_paths
     evidence = _Evidence(modes, split)
     curve = evidence(modes.project(split.cleaned - predicted), unknowns)
     possible = _RATIOS[curve > curve.max() - RULED_OUT]
@@ -88,8 +88,8 @@ def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
     harmless = possible[-1] * np.mean(modes.gains**2) < 1
     few = unknowns < FEW * channel.size and (modes.redundant or _is_white(split))
     if unknowns and possible[0] == 0 and (harmless or few):
-        noise = noise or Noise.of(split, unknowns)
-        return Finding(channel, "paths", paths, noise, found._replace(split=split))
+        noise = Noise.of(by_paths, unknowns)
+        return Finding(channel, "paths", paths, noise, found._replace(split=by_paths))
     likeliest = _RATIOS[curve.argmax()]
     return _with_scatter(modes, link, paths, likeliest, found)
 
