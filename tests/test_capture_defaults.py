@@ -70,6 +70,16 @@ def test_the_default_keeps_up_with_least_squares_and_gains_on_paths(rng, make, m
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("scatter", "beams"), [(0.3, 16), (1, 16), (1, 15)])
+def test_one_orthogonal_block_does_not_take_scatter_for_noise(rng, scatter, beams):
+    channel = two_paths() + scatter * normal(rng, 16, 16)
+    arrays = pilots(rng, channel, DFT[:, :beams], DFT, blocks=1)
+    found = estimate(arrays, 16)
+    assert error_db(found.channel, channel) < error_db(least_squares(arrays), channel) + 1
+    assert found.noise is None
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1e3, 1e9, 1e200])
 def test_a_corrupt_sample_changes_nothing(rng, size):
     arrays = pilots(rng, two_paths())

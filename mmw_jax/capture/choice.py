@@ -83,10 +83,11 @@ def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
     evidence = _Evidence(modes, split)
     curve = evidence(modes.project(split.cleaned - predicted), unknowns)
     possible = _RATIOS[curve > curve.max() - RULED_OUT]
-    # Scatter that may be there must be too weak to matter. Where nothing tells it from noise, few
-    # paths with a white residual gain too much over least squares to be given up.
+    # Scatter that may be there must be too weak to matter. Few paths need less proof, unless
+    # the residual could be all scatter: least squares would then be far ahead.
     harmless = possible[-1] * np.mean(modes.gains**2) < 1
-    few = unknowns < FEW * channel.size and (modes.redundant or _is_white(split))
+    bounded = possible[-1] < _RATIOS[-1]
+    few = unknowns < FEW * channel.size and (modes.redundant or (bounded and _is_white(split)))
     if unknowns and possible[0] == 0 and (harmless or few):
         noise = Noise.of(by_paths, unknowns)
         return Finding(channel, "paths", paths, noise, found._replace(split=by_paths))
