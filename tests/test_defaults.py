@@ -6,6 +6,7 @@ import pytest
 import mmw_jax
 from mmw_jax import config
 from mmw_jax.estimators import BatchEstimator, Estimator, Ls
+from mmw_jax.tune.targets import prepared
 
 LMS = {"array": [4, 2], "trials": 2, "estimators": "lms"}
 
@@ -45,6 +46,16 @@ def test_a_typed_step_stays_as_typed():
         == [0.007] * 2
     )
     assert steps(training="random_phase") == steps(training="hybrid") == [0.007]
+
+
+@pytest.mark.parametrize(
+    ("settings", "step"),
+    [({}, 0.007 / 16), ({"step_size": None}, 0.007 / 16), ({"step_size": 0.02}, 0.02)],
+)
+def test_tuning_another_setting_keeps_the_sweeps_step(settings, step):
+    fine = {"estimators": "mcc", "dictionary": {"oversampling": 2}}
+    (row,) = config.load(LMS | fine | settings).rows
+    assert prepared(row, {"kernel_gamma": 0.1}).step_size == row.cell.estimator.step_size == step
 
 
 class Shrunk(BatchEstimator):

@@ -8,7 +8,7 @@ from mmw_jax import parts, values
 from mmw_jax.config import Row
 from mmw_jax.config.text import Origin
 from mmw_jax.config.tree import Change
-from mmw_jax.estimators.base import DEFAULT_STEP_SIZE, as_estimator
+from mmw_jax.estimators.base import Estimator
 from mmw_jax.settings import plain
 from mmw_jax.tune.scale import Scale, scales
 
@@ -40,11 +40,15 @@ def targets(estimator: Any, path: Path = (), prefix: str = "") -> Iterator[tuple
 def written(row: Row, settings: Mapping[str, float]) -> Any:
     """The row's estimator, not yet prepared, as a config with these settings would make it."""
     at, tree = ("estimators", row.label), row.tree
-    step_size = tree.value(("step_size",)) if tree.has(("step_size",)) else DEFAULT_STEP_SIZE
+    step_size = tree.value(("step_size",)) if tree.has(("step_size",)) else None
+
+    def made(value: Any) -> Any:
+        return parts.make(Estimator, value).with_step_size(step_size, row.cell.scenario)  # type: ignore[type-abstract]
+
     if at not in tree.entries:
         changes = [Change((*at, *name.split(".")), v, Origin()) for name, v in settings.items()]
-        return as_estimator(tree.changed(changes, quietly=True).value(at), step_size=step_size)
-    estimator = as_estimator(tree.value(at), step_size=step_size)
+        return made(tree.changed(changes, quietly=True).value(at))
+    estimator = made(tree.value(at))
     for name, value in settings.items():  # An object's class may have an __init__ of its own.
         estimator = put(estimator, dict(targets(estimator))[name].path, value)
     return estimator
