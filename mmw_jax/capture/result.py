@@ -101,7 +101,7 @@ def figure_stem(out: Path) -> Path:
 
 def outputs(out: Path) -> list[Path]:
     """The files that `save` writes."""
-    return [out, *(Path(f"{figure_stem(out)}.{suffix}") for suffix in style.FORMATS)]
+    return [out, *style.files(figure_stem(out))]
 
 
 def save(result: Estimate, out: Path) -> None:

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from mmw_jax.cli.publishing import Force
+
 
 def _array_option(help: str) -> Any:
     return typer.Option(metavar="AZ,EL", help=help)
@@ -29,9 +31,7 @@ def estimate(
             metavar="FILE", help="A .npy, .npz or .mat file. Default: <capture>_estimate, here."
         ),
     ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace files that this command did not write.")
-    ] = False,
+    force: Force = False,
 ) -> None:
     """Estimate H from measured pilots, Y = Wᴴ·H·F + noise, and draw its beamspace."""
     from mmw_jax import capture as captures

@@ -182,9 +182,7 @@ def benchmark(
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Also write the table here.")
     ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace a file that this command did not write.")
-    ] = False,
+    force: Force = False,
 ) -> None:
     """Time an experiment on each back end at equal work, and check that they agree."""
     from mmw_jax.benchmark import AGREEMENT_DB
