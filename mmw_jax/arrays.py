@@ -2,20 +2,25 @@
 
 import functools
 import math
-from typing import Annotated, Any, Literal, final
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar, final
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from annotated_types import Ge, Le
 from jaxtyping import Array, Complex, Float
 
 from mmw_jax.fastmath import product
-from mmw_jax.parts import Part
+from mmw_jax.parts import Part, replaced
 from mmw_jax.settings import Count, SettingError
 from mmw_jax.values import is_tracer
 
+T = TypeVar("T")
+
 MAX_COEFFICIENTS = 2**22
+DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ = 100e6, 28e9
 
 
 class Geometry(Part):
@@ -41,9 +46,9 @@ class Geometry(Part):
         """The number of elements along each axis that can tell angles apart."""
         return {axis: n for axis, n in enumerate((self.azimuth, self.elevation)) if n > 1}
 
-    def steering(self, cosines: Float[Array, "paths 2"]) -> Complex[Array, "elements paths"]:
+    def steering(self, cosines: Float[Array, "... paths 2"]) -> Complex[Array, "... size paths"]:
         """Unit-norm responses (Eq. 2–3) to the cosines of each path's azimuth and elevation."""
-        phase = -jnp.pi * product(jnp.asarray(self.positions, float), cosines.T)
+        phase = -jnp.pi * product(jnp.asarray(self.positions, float), cosines.mT)
         return jnp.exp(1j * phase) / self.size**0.5
 
     def __str__(self) -> str:
@@ -103,14 +108,27 @@ class Link(eqx.Module):
     """What both ends know of their hardware. It is static: it holds no JAX array.
 
     `rf_chains` is at each end. Its default is 8, or the smaller end's antennas if that is fewer.
+    With several `subcarriers`, H, X and Y have a leading axis for them, and with one they do not.
     """
 
     rx: Geometry
     tx: Geometry
     rf_chains: int = eqx.field(static=True, default=None)
     dictionary: Dictionary = eqx.field(default_factory=Dictionary)
+    subcarriers: int = eqx.field(static=True, default=1)
+    bandwidth_hz: float = eqx.field(static=True, default=DEFAULT_BANDWIDTH_HZ)
+    carrier_hz: float = eqx.field(static=True, default=DEFAULT_CARRIER_HZ)
 
     def __post_init__(self) -> None:
+        for name in ("bandwidth_hz", "carrier_hz"):
+            if is_tracer(getattr(self, name)):
+                raise SettingError(name, "cannot be traced, as it belongs to the link.")
+        if self.bandwidth_hz > self.carrier_hz:
+            raise SettingError(
+                "bandwidth_hz",
+                f"must be at most carrier_hz, {self.carrier_hz:g}, not {self.bandwidth_hz:g}. "
+                "Both are in Hz: 28 GHz is 28e9.",
+            )
         fewest, count = min(self.shape), math.prod(self.beamspace_shape)
         self.rf_chains = min(8, fewest) if self.rf_chains is None else self.rf_chains
         if not 1 <= self.rf_chains <= fewest:
@@ -122,12 +140,81 @@ class Link(eqx.Module):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The shape of H."""
+        """The shape of H on one subcarrier."""
         return self.rx.size, self.tx.size
 
     @property
+    def band(self) -> tuple[int, ...]:
+        """The leading axes of H, X and Y: (K,) with several subcarriers, and () with one."""
+        return (self.subcarriers,) if self.subcarriers > 1 else ()
+
+    @property
+    def channel_shape(self) -> tuple[int, ...]:
+        """The shape of H."""
+        return *self.band, *self.shape
+
+    @property
+    def layout(self) -> str:
+        """The shape of H and its axes, for messages."""
+        return f"{self.channel_shape}, {'subcarriers × ' * len(self.band)}rx × tx"
+
+    @property
+    def narrowband(self) -> "Link":
+        """The same link with one subcarrier."""
+        return replaced(self, subcarriers=1)
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """ν_k, each subcarrier's distance from the carrier, in bandwidths.
+
+        >>> Link(Geometry(2), Geometry(2), subcarriers=4).frequencies.tolist()
+        [-0.5, -0.25, 0.0, 0.25]
+        """
+        return np.arange(self.subcarriers) / self.subcarriers - self._centre
+
+    @property
+    def _centre(self) -> float:
+        return self.subcarriers // 2 / self.subcarriers
+
+    @property
+    def squint(self) -> np.ndarray:
+        """s_k, each subcarrier's frequency over the carrier, which scales a path's cosines."""
+        return 1 + self.frequencies * (self.bandwidth_hz / self.carrier_hz)
+
+    @property
+    def pilot(self) -> np.ndarray:
+        """c_k, a Zadoff–Chu sequence. It and its time samples all have a magnitude of 1."""
+        index, count = np.arange(self.subcarriers), self.subcarriers
+        return np.exp(-1j * np.pi * (index * (index + count % 2) % (2 * count)) / count)
+
+    def to_time(self, values: Any) -> Any:
+        """K^(−½)·Σ c_k·values[k]·exp(j2π·ν_k·t) along axis −3, which is unitary.
+
+        It takes NumPy and JAX arrays. With one subcarrier it changes nothing.
+        """
+        if not self.band:
+            return values
+        fft, (pilot, shift) = values.__array_namespace__().fft, self._phases()
+        return fft.ifft(values * pilot, axis=-3, norm="ortho") * shift
+
+    def to_subcarriers(self, samples: Any) -> Any:
+        """The inverse of `to_time`: each subcarrier's value, with its pilot divided out."""
+        if not self.band:
+            return samples
+        fft, (pilot, shift) = samples.__array_namespace__().fft, self._phases().conj()
+        return fft.fft(samples * shift, axis=-3, norm="ortho") * pilot
+
+    def _phases(self) -> np.ndarray:
+        shift = np.exp(-2j * np.pi * self._centre * np.arange(self.subcarriers))
+        return np.stack([self.pilot, shift])[..., None, None]
+
+    def over_band(self, function: Callable[..., T], in_axes: Any = 0) -> Callable[..., T]:
+        """`function` of one subcarrier or time sample, vmapped over all if there are several."""
+        return jax.vmap(function, in_axes, axis_size=self.subcarriers) if self.band else function
+
+    @property
     def beamspace_shape(self) -> tuple[int, int]:
-        """The shape of the coefficients X."""
+        """The shape of the coefficients X on one subcarrier."""
         return self.dictionary.size(self.rx), self.dictionary.size(self.tx)
 
     @property
@@ -140,12 +227,16 @@ class Link(eqx.Module):
         rx, tx = (jnp.asarray(self.dictionary.atoms(end), complex) for end in (self.rx, self.tx))
         return rx, tx
 
-    def synthesize(self, beamspace: Complex[Array, "rx_atoms tx_atoms"]) -> Complex[Array, "rx tx"]:
+    def synthesize(
+        self, beamspace: Complex[Array, "*band rx_atoms tx_atoms"]
+    ) -> Complex[Array, "*band rx tx"]:
         """H = Λ_rx·X·Λ_txᴴ (Eq. 6)."""
         rx, tx = self.atoms()
         return product(rx, beamspace, tx.conj().T)
 
-    def analyze(self, channel: Complex[Array, "rx tx"]) -> Complex[Array, "rx_atoms tx_atoms"]:
+    def analyze(
+        self, channel: Complex[Array, "*band rx tx"]
+    ) -> Complex[Array, "*band rx_atoms tx_atoms"]:
         """Λ_rxᴴ·H·Λ_tx: the adjoint of `synthesize`, and its inverse if Λ is unitary."""
         rx, tx = self.atoms()
         return product(rx.conj().T, channel, tx)
@@ -157,11 +248,35 @@ class Paths(eqx.Module):
     gains: Complex[Array, " paths"]
     rx_cosines: Float[Array, "paths 2"]
     tx_cosines: Float[Array, "paths 2"]
+    delays_ns: Float[Array, " paths"] | None = None
+    """Only with several subcarriers. The gains and cosines are then those at the carrier."""
 
-    def matrix(self, link: Link) -> Complex[Array, "rx tx"]:
+    def responses(
+        self, link: Link
+    ) -> tuple[Complex[Array, "*band rx paths"], Complex[Array, "*band tx paths"]]:
+        """ζ_rx and ζ_tx of each path, on each subcarrier. ζ_rx holds the phase of the delay."""
+        if self.delays_ns is None:
+            return link.rx.steering(self.rx_cosines), link.tx.steering(self.tx_cosines)
+        unit = replaced(self, gains=jnp.ones_like(self.gains))
+        each = link.over_band(unit.on_subcarrier, (None, 0))(link, jnp.arange(link.subcarriers))
+        rx, tx = each.responses(link)
+        return rx * each.gains[..., None, :], tx
+
+    def on_subcarrier(self, link: Link, index: Any) -> "Paths":
+        """The paths as one subcarrier sees them: turned by their delays, and squinted."""
+        if self.delays_ns is None or not link.band:
+            return replaced(self, delays_ns=None)
+        turns_per_ns, squint = (
+            jnp.asarray(values, float)[index]
+            for values in (link.frequencies * link.bandwidth_hz * 1e-9, link.squint)
+        )
+        gains = self.gains * jnp.exp(-2j * jnp.pi * turns_per_ns * self.delays_ns)
+        return Paths(gains, squint * self.rx_cosines, squint * self.tx_cosines)
+
+    def matrix(self, link: Link) -> Complex[Array, "*band rx tx"]:
         """H = Σ gain·ζ_rx·ζ_txᴴ."""
-        rx, tx = link.rx.steering(self.rx_cosines), link.tx.steering(self.tx_cosines)
-        return product(rx * self.gains, tx.conj().T)
+        rx, tx = self.responses(link)
+        return product(rx * self.gains, tx.conj().mT)
 
 
 def correlation_root(size: int, correlation: Any) -> Float[Array, "size size"]:

@@ -10,15 +10,16 @@ from jaxtyping import Array, Complex, Float
 from mmw_jax.arrays import Link
 from mmw_jax.fastmath import product, sandwich
 
-Matrix = Complex[Array, "rx tx"]
-Beamspace = Complex[Array, "rx_atoms tx_atoms"]
-Measurements = Complex[Array, "rx_beams tx_beams"]
+Matrix = Complex[Array, "*band rx tx"]
+Beamspace = Complex[Array, "*band rx_atoms tx_atoms"]
+Measurements = Complex[Array, "*band rx_beams tx_beams"]
 
 
 class Sensing(eqx.Module):
     """The beams of one pilot block, Y = Wᴴ·H·F, and the operator Q from beamspace to Y.
 
-    With column-major vec, Q = (FᵀΛ_tx*) ⊗ (WᴴΛ_rx).
+    With column-major vec, Q = (FᵀΛ_tx*) ⊗ (WᴴΛ_rx). The beams are the same on all subcarriers,
+    so each method takes a leading axis of those, or of time samples, and treats each alone.
     """
 
     link: eqx.AbstractVar[Link]
@@ -28,7 +29,7 @@ class Sensing(eqx.Module):
     @property
     @abc.abstractmethod
     def shape(self) -> tuple[int, int]:
-        """The shape of Y."""
+        """The shape of Y on one subcarrier."""
 
     @abc.abstractmethod
     def apply(self, beamspace: Beamspace) -> Measurements:
@@ -125,7 +126,11 @@ class IdentitySensing(Sensing):
 
 
 class Block(eqx.Module):
-    """One noisy pilot block (Eq. 10) and the beams that took it."""
+    """One noisy pilot block (Eq. 10) and the beams that took it.
+
+    With K subcarriers it holds K time samples for each pair of beams: `link.to_time` of Wᴴ·H·F,
+    plus noise.
+    """
 
     measurements: Complex[Array, "*blocks rx_beams tx_beams"]
     sensing: Sensing

@@ -13,21 +13,26 @@ from annotated_types import Ge, Le
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from mmw_jax import parts
-from mmw_jax.arrays import Dictionary, Geometry, Link
+from mmw_jax.arrays import DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ, Dictionary, Geometry, Link
 from mmw_jax.channels import Channel, Geometric
 from mmw_jax.draws import fold_in, stream, trial_key
 from mmw_jax.fastmath import scaled
 from mmw_jax.noise import BernoulliGaussian, Gaussian, Noise
+from mmw_jax.noise.base import as_matrix
 from mmw_jax.operators import Block, Matrix, Measurements, Sensing
 from mmw_jax.settings import Count, Faults, SettingError
 from mmw_jax.training import Dft, Training
 from mmw_jax.values import is_tracer
 
 MAX_ANTENNAS = 1024
+MAX_SUBCARRIERS = 16384
+MAX_WIDEBAND_ENTRIES = 2**24
 ARRAY_KEYS = ("array", "rx_array", "tx_array")
+BAND_KEYS = ("subcarriers", "bandwidth_hz", "carrier_hz")
 PARTS = ("channel", "training", "noise")
 
 Antennas = int | tuple[int, int]
+Hertz = Annotated[float, Ge(1e3), Le(1e15)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,12 @@ class ScenarioSettings:
     """Overrides `array` at the receiver."""
     rf_chains: Count | None = None
     """RF chains at each end. Default: 8, or the smaller end's antennas if that is fewer."""
+    subcarriers: Annotated[int, Ge(1), Le(MAX_SUBCARRIERS)] = 1
+    """K. With more than one, a block is an OFDM symbol for each pair of beams."""
+    bandwidth_hz: Hertz = DEFAULT_BANDWIDTH_HZ
+    """B, the band that the subcarriers fill."""
+    carrier_hz: Hertz = DEFAULT_CARRIER_HZ
+    """The centre of that band. Beam squint follows from B over it."""
     snr_db: Annotated[float, Ge(-100), Le(250)] = 20.0
     """Pilot power over noise variance, in dB."""
     snr_reference: Literal["background", "total"] = "background"
@@ -72,7 +83,8 @@ class ScenarioState(NamedTuple):
 class Scenario(eqx.Module):
     """A link with its channel, beams, noise and seed. It is a pytree, which `jax.jit` takes.
 
-    Block n of a trial is Y = Wᴴ·H·F + σ_w·noise (Eq. 10), with σ_w² set by `snr_db`.
+    Block n of a trial is Y = Wᴴ·H·F + σ_w·noise (Eq. 10), with σ_w² set by `snr_db`. With
+    several subcarriers, the noise is added to the time samples of Wᴴ·H·F.
     """
 
     link: Link
@@ -88,9 +100,10 @@ class Scenario(eqx.Module):
     def create(**settings: Any) -> "Scenario":
         """The scenario with a config's keys and defaults. It reads files and takes matrix roots.
 
-        The keys are `seed`, `array`, `tx_array`, `rx_array`, `rf_chains`, `snr_db`,
-        `snr_reference`, `observations`, `channel`, `dictionary`, `training` and `noise`. A part is
-        an object, a type's name or a mapping. One `SettingError` lists all that is wrong.
+        The keys are `seed`, `array`, `tx_array`, `rx_array`, `rf_chains`, `subcarriers`,
+        `bandwidth_hz`, `carrier_hz`, `snr_db`, `snr_reference`, `observations`, `channel`,
+        `dictionary`, `training` and `noise`. A part is an object, a type's name or a mapping. One
+        `SettingError` lists all that is wrong.
 
         >>> scenario = Scenario.create(array=(4, 2), noise={"type": "alpha_stable", "alpha": 1.2})
         >>> scenario.link.shape, scenario.link.rf_chains, scenario.noise.alpha
@@ -108,7 +121,7 @@ class Scenario(eqx.Module):
         0.1
         """
         kept = {k: v for k, v in vars(self).items() if k in parts.settings(ScenarioSettings)}
-        kept["dictionary"] = self.link.dictionary
+        kept |= {name: getattr(self.link, name) for name in ("dictionary", *BAND_KEYS)}
         for name, end in (("rx_array", self.link.rx), ("tx_array", self.link.tx)):
             kept[name] = None if "array" in settings else (end.azimuth, end.elevation)
         if self.link.rf_chains != min(8, *self.link.shape):
@@ -133,9 +146,9 @@ class Scenario(eqx.Module):
         return None if total is None else total * self.background_variance
 
     @property
-    def block_shape(self) -> tuple[int, int]:
+    def block_shape(self) -> tuple[int, ...]:
         """The shape of Y."""
-        return self.training.shape(self.link)
+        return *self.link.band, *self.training.shape(self.link)
 
     def channels_and_beams(self) -> "Scenario":
         """The scenario without all that its channels and beams do not depend on."""
@@ -153,8 +166,8 @@ class Scenario(eqx.Module):
         """The state before the first block of trial number `trial`."""
         channel = self.channel.init(self.key(trial, "channel"), self.link, jnp.asarray(trial))
         sensing = self.training.draw(fold_in(self.key(trial, "beams"), 0), self.link)
-        noise = self.noise.init(self.key(trial, "noise state"), sensing.shape)
-        return ScenarioState(channel, noise, sensing, sensing.measure(self._matrix(channel)))
+        noise = self.noise.start(self.key(trial, "noise state"), self.block_shape, self.link)
+        return ScenarioState(channel, noise, sensing, self._noiseless(channel, sensing))
 
     def source(
         self, trial: ArrayLike
@@ -173,43 +186,33 @@ class Scenario(eqx.Module):
             if self.training.redrawn:
                 sensing = self.training.draw(fold_in(beams, index), self.link)
             if self.channel.moves or self.training.redrawn:
-                noiseless = sensing.measure(self._matrix(channel))
-            samples, after = self.noise.step(noise, fold_in(noises, index * fresh), sensing.shape)
-            _check_noise(self.noise, samples, sensing.shape)
+                noiseless = self._noiseless(channel, sensing)
+            key = fold_in(noises, index * fresh)
+            samples, after = self.noise.block(noise, key, self.block_shape, self.link)
             block = Block(noiseless + scaled(jnp.sqrt(self.background_variance), samples), sensing)
             return ScenarioState(channel, after if fresh else noise, sensing, noiseless), block
 
         return step
 
     def truth(self, state: ScenarioState) -> Matrix:
-        """The H that is to be estimated, rx × tx."""
+        """The H that is to be estimated, of the shape `link.channel_shape`."""
         return self._matrix(state.channel)
+
+    def _noiseless(self, channel: Any, sensing: Sensing) -> Measurements:
+        return self.link.to_time(sensing.measure(self._matrix(channel)))
 
     def _matrix(self, state: Any) -> Matrix:
         matrix = self.channel.matrix(state)
-        if (shape := getattr(matrix, "shape", None)) != self.link.shape:
+        wanted = self.link.channel_shape
+        if (shape := getattr(matrix, "shape", None)) not in (wanted, self.link.shape):
             found = f"a {type(matrix).__name__}" if shape is None else f"the shape {shape}"
             raise SettingError(
                 "channel",
-                f"{type(self.channel).__name__} gives {found}, and H is {self.link.shape}, "
-                "rx × tx. Take the sizes from link.shape. If the state holds more than H, define "
-                "matrix(state).",
+                f"{type(self.channel).__name__} gives {found}, and H is {self.link.layout}. Take "
+                f"the sizes from link.{'channel_' * len(self.link.band)}shape. If the state holds "
+                "more than H, define matrix(state).",
             )
-        return matrix
-
-
-def _check_noise(noise: Noise, samples: Any, shape: tuple[int, int]) -> None:
-    if jnp.shape(samples) != shape:
-        fault = f"gives the shape {jnp.shape(samples)}. It must give the `shape` it is passed."
-    elif not jnp.iscomplexobj(samples):
-        fault = (
-            "gives real samples, and the noise must be complex, with half its power in each part. "
-            "draws.complex_normal(key, shape) gives CN(0, 1). "
-            "If real noise is meant, add .astype(complex)."
-        )
-    else:
-        return
-    raise SettingError("noise", f"{type(noise).__name__} {fault}")
+        return matrix if shape == wanted else jnp.broadcast_to(matrix, wanted)
 
 
 def build(given: Mapping[str, Any], prepare: Callable[..., Any]) -> Scenario:
@@ -222,17 +225,18 @@ def build(given: Mapping[str, Any], prepare: Callable[..., Any]) -> Scenario:
     refused = {key.partition(".")[0] for key, _ in faults}
     chosen = ScenarioSettings(**checked)
     link, ready = None, {}
-    if not refused & set(ARRAY_KEYS):
+    if not refused & {*ARRAY_KEYS, *BAND_KEYS}:
         with faults.under():
             ends = _geometry(chosen, "rx_array"), _geometry(chosen, "tx_array")
-            link = Link(*ends, chosen.rf_chains, chosen.dictionary)  # type: ignore[arg-type]
+            band = {name: getattr(chosen, name) for name in BAND_KEYS}
+            link = _within_limit(Link(*ends, chosen.rf_chains, chosen.dictionary, **band), chosen)  # type: ignore[arg-type]
     for name in PARTS:
         with faults.under(name):
             if link and name not in refused:
                 ready[name] = prepare(getattr(chosen, name), link, chosen.seed)
-    if "noise" in ready and "training" in ready:
+    if link and "noise" in ready and "training" in ready:
         with faults.under("noise"):
-            ready["noise"].check_block(ready["training"].shape(link))
+            ready["noise"].check_block(as_matrix((*link.band, *ready["training"].shape(link))))
     unknown = "noise" in ready and ready["noise"].total_variance() is None
     if chosen.snr_reference == "total" and unknown:
         message = "cannot be total for a noise with no known, finite variance. Use background."
@@ -244,6 +248,18 @@ def build(given: Mapping[str, Any], prepare: Callable[..., Any]) -> Scenario:
     faults.check()
     others = chosen.snr_db, chosen.snr_reference, chosen.observations, chosen.seed
     return Scenario(link, *ready.values(), *others)  # type: ignore[arg-type, call-arg]
+
+
+def _within_limit(link: Link, chosen: ScenarioSettings) -> Link:
+    each = max(math.prod(link.beamspace_shape), math.prod(chosen.training.shape(link)))
+    if link.band and link.subcarriers * each > MAX_WIDEBAND_ENTRIES:
+        raise SettingError(
+            "subcarriers",
+            f"must be at most {max(1, MAX_WIDEBAND_ENTRIES // each):,}, not {link.subcarriers:,}: "
+            f"array, dictionary and training give each {each:,} coefficients or measurements, and "
+            f"the limit for all together is {MAX_WIDEBAND_ENTRIES:,}.",
+        )
+    return link
 
 
 def _geometry(chosen: ScenarioSettings, key: str) -> Geometry:

@@ -19,6 +19,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from mmw_jax import values
 from mmw_jax.draws import fold_in, stream, trial_key
 from mmw_jax.estimators import AdaptiveEstimator, Oracle, Pilots, as_estimator
+from mmw_jax.estimators.per_subcarrier import for_link
 from mmw_jax.estimators.pilots import checked_estimate
 from mmw_jax.metrics import Metric
 from mmw_jax.operators import Block, Matrix
@@ -35,16 +36,16 @@ _TrialNumber = Annotated[int, Ge(0), Lt(2**31)]
 
 
 class Trial(NamedTuple):
-    """What `simulate` returns. Errors are ‖H − Ĥ‖²/(N_rx·N_tx), in linear units."""
+    """What `simulate` returns. Errors are the mean of |H − Ĥ|² over all entries, not in dB."""
 
     mse: Float[Array, ""]
     """The mean of `curve` over the last fifth of the iterations. Infinite if it diverged."""
     curve: Float[Array, " recorded"]
     """The error at each of `recorded_iterations`. A batch estimator has two: Ĥ = 0, and its own."""
     estimate: Matrix
-    """Ĥ after the last block, rx × tx."""
+    """Ĥ after the last block: rx × tx, or K × rx × tx with several subcarriers."""
     channel: Matrix
-    """H at the last block, rx × tx."""
+    """H at the last block."""
 
 
 class State(NamedTuple):
@@ -178,7 +179,7 @@ def fifth(recorded: np.ndarray, number: int = 5) -> np.ndarray:
 
 def start(scenario: Scenario, estimator: AdaptiveEstimator, trial: ArrayLike) -> State:
     """The state of an adaptive estimator's trial before its first block."""
-    first = scenario.init(trial)
+    first, estimator = scenario.init(trial), for_link(estimator, scenario.link)
     return State(first, estimator.init(first.sensing, scenario.key(trial, "estimator state")))
 
 
@@ -192,6 +193,7 @@ def step(
 def _stepper(scenario: Scenario, estimator: AdaptiveEstimator, trial: ArrayLike) -> Any:
     """`step` of one trial, whose keys are derived outside any loop."""
     source, key = scenario.source(trial), scenario.key(trial, "estimator")
+    estimator = for_link(estimator, scenario.link)
 
     def one(state: State, index: Any) -> State:
         following, block = source(state.scenario, index)
@@ -214,18 +216,22 @@ def advance(
 
 
 def score(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> Float[Array, " 2"]:
-    """‖H − Ĥ‖² and ‖H‖², each over N_rx·N_tx."""
-    beamspace = estimator.beamspace_estimate(state.estimator)
-    if beamspace is None or not scenario.link.dictionary.unitary:
+    """The means of |H − Ĥ|² and of |H|² over all entries."""
+    link, now = scenario.link, state.scenario
+    beamspace = for_link(estimator, link).beamspace_estimate(state.estimator)
+    if beamspace is None or not link.dictionary.unitary:
         return _score(*finish(scenario, estimator, state))
     # A unitary Λ keeps both norms, and XLA transforms a still channel once, outside the loop.
-    now = state.scenario
-    return _score(now.sensing.analyze(scenario.truth(now), now.noiseless), beamspace)
+    if estimator.keeps_time_samples(link):
+        truth = link.to_time(scenario.truth(now)), now.noiseless
+    else:
+        truth = scenario.truth(now), link.to_subcarriers(now.noiseless)
+    return _score(now.sensing.analyze(*truth), beamspace)
 
 
 def finish(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> tuple[Matrix, Matrix]:
     """H and Ĥ."""
-    found = estimator.estimate(state.estimator, scenario.link)
+    found = for_link(estimator, scenario.link).estimate(state.estimator, scenario.link)
     return scenario.truth(state.scenario), checked_estimate(found, state.scenario.sensing)
 
 
@@ -252,7 +258,7 @@ def estimate(
 
     An adaptive estimator cycles through the blocks for `iterations`: by default, once.
     """
-    key = trial_key(0, 0) if key is None else key
+    key, estimator = trial_key(0, 0) if key is None else key, for_link(estimator, pilots.link)
     if not estimator.is_adaptive():
         return checked_estimate(
             estimator.estimate(pilots, stream(key, "estimator")), pilots.sensing

@@ -79,7 +79,7 @@ def dense_trial(cell, drawn, rx, tx, settings):
             }
             weight = functools.partial(dense.rff_weight, **angles)
         q = dense.sensing(w, f, left, right)
-        x = dense.update(x, q, y, weight, STEP_SIZE, cell.estimator.domain)
+        x = dense.update(x, q, y, weight, STEP_SIZE, cell.estimator.domain(cell.scenario.link))
         estimates.append(x.reshape(left.shape[1], -1, order="F"))
         errors.append(np.mean(abs(h - left @ estimates[-1] @ right.conj().T) ** 2))
     return np.array(estimates), np.array(errors)

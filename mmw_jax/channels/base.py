@@ -13,7 +13,8 @@ from mmw_jax.parts import Part, for_theory
 class Channel(Part):
     """A source of channel matrices H, with a mean entry power near 1.
 
-    The simplest model defines `init` alone and returns H as its state.
+    The simplest model defines `init` alone and returns H as its state, of the shape
+    `link.channel_shape`. An H of the shape `link.shape` is the same on all subcarriers.
     """
 
     @abc.abstractmethod

@@ -18,14 +18,15 @@ from mmw_jax.settings import Fraction, SettingError
 from mmw_jax.values import is_tracer
 
 PathCount = Annotated[int, Ge(1), Le(4096)]
+Nanoseconds = Annotated[float, Ge(0), Le(1e6)]
 
 
 class Rays(NamedTuple):
     """The paths, and each end's response to them, correlation included."""
 
     paths: Paths
-    rx: Complex[Array, "rx paths"]
-    tx: Complex[Array, "tx paths"]
+    rx: Complex[Array, "*band rx paths"]
+    tx: Complex[Array, "*band tx paths"]
 
 
 class _Multipath(Channel):
@@ -45,12 +46,15 @@ class _Multipath(Channel):
 
     def init(self: Any, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> Rays:
         paths = draw_paths(key, link, self.paths, self.on_grid)
-        ends = link.rx.steering(paths.rx_cosines), link.tx.steering(paths.tx_cosines)
+        if link.band:
+            shares = draws.uniform(draws.stream(key, "delays"), (self.paths,))
+            paths = replaced(paths, delays_ns=self.max_delay_ns * shares)
+        ends = paths.responses(link)
         roots = self.prepare(link, 0).roots if self.roots is None else self.roots
         return Rays(paths, *(map(product, roots, ends) if roots else ends))
 
     def matrix(self, state: Rays) -> Matrix:
-        return product(state.rx * state.paths.gains, state.tx.conj().T)
+        return product(state.rx * state.paths.gains, state.tx.conj().mT)
 
     def true_paths(self, state: Rays) -> Paths | None:
         correlated = self._is_correlated() if self.roots is None else self.roots
@@ -67,6 +71,8 @@ class Geometric(_Multipath):
     """ϱ of Eq. 8–9, at both ends. The power is not renormalised."""
     on_grid: bool = False
     """Take the paths from distinct entries of the dictionary."""
+    max_delay_ns: Nanoseconds = 100.0
+    """With several `subcarriers`, the paths' delays are uniform from 0 to this."""
 
 
 @final
@@ -84,6 +90,8 @@ class GaussMarkov(_Multipath):
     """ϱ of Eq. 8–9, between antennas at both ends. The power is not renormalised."""
     on_grid: bool = False
     """Take the paths from distinct entries of the dictionary."""
+    max_delay_ns: Nanoseconds = 100.0
+    """With several `subcarriers`, the paths' delays are uniform from 0 to this."""
     decay: Any = derived()
     """1 − a, taken on the host: float32 would round a = 1 − 10⁻⁸ to 1."""
 

@@ -66,7 +66,8 @@ def result_values(study: Study, on: devices.Devices) -> int:
     """The trials, recorded iterations and kept entries in all rows of the Dataset."""
     cells, trials = [r.cell for r in study.rows], max(r.trials(on.backend) for r in study.rows)
     grids = map(recorded_iterations, {cell.iterations for cell in cells})
-    entries = math.prod(np.max([cell.scenario.link.shape for cell in cells], axis=0).tolist())
+    links = [cell.scenario.link for cell in cells]
+    entries = math.prod(np.max([(k.subcarriers, *k.shape) for k in links], axis=0).tolist())
     kept = min(trials, max(cell.keep_estimates for cell in cells)) * entries
     return len(cells) * (trials + 2 * len(set().union(*grids)) + 2 * kept)
 

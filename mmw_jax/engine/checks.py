@@ -57,7 +57,7 @@ def check(cell: Cell, precision: str) -> None:
         with explained("estimator", estimator.named_part(), lambda error: _CHECK):
             model = cell.model._replace(metrics=())
             if estimator.runs_on_host():
-                core.estimate(estimator, core.pilots(scenario, 0, cell.blocks)[1])
+                core.estimate(estimator, core.pilots(scenario, 0, cell.blocks)[1].subcarrier(0))
             elif tracing.has_user_code(estimator):
                 check_draws(whole, model)
             elif not estimator.is_adaptive():
@@ -73,11 +73,11 @@ def _first_block(scenario: Scenario, trial: jax.Array) -> Any:
 
 
 def _check_noise_varies(scenario: Scenario) -> None:
-    noise, shape = scenario.noise, scenario.block_shape
+    noise, where = scenario.noise, (scenario.block_shape, scenario.link)
 
     def draw(keys: list[jax.Array]) -> tuple[jax.Array, jax.Array]:
-        first, state = noise.step(noise.init(keys[0], shape), keys[1], shape)
-        return first, noise.step(state, keys[2], shape)[0]
+        first, state = noise.block(noise.start(keys[0], *where), keys[1], *where)
+        return first, noise.block(state, keys[2], *where)[0]
 
     first, second = jax.device_get(eqx.filter_jit(draw)([trial_key(0, n) for n in range(3)]))
     if np.array_equal(first, second) and np.any(first != first.flat[0]):

@@ -44,6 +44,8 @@ class Predictor:
 
     def columns(self, cell: Cell, trials: int) -> dict[str, Any]:
         scenario, blocks = cell.scenario, cell.blocks
+        if scenario.link.band:
+            return {}
         count = min(trials, CURVE_TRIALS, max(1, MAX_ENTRIES // _entries(scenario)))
         wanted = scenario.channels_and_beams(), count
         if self._latest is None or not eqx.tree_equal(self._latest[0], wanted):

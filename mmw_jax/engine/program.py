@@ -31,7 +31,8 @@ def compiler_options(devices: Devices) -> dict[str, Any] | None:
 
 def coefficients(scenario: Scenario) -> int:
     """The size of the largest array that every trial holds."""
-    return max(math.prod(scenario.link.beamspace_shape), math.prod(scenario.block_shape))
+    link = scenario.link
+    return max(link.subcarriers * math.prod(link.beamspace_shape), math.prod(scenario.block_shape))
 
 
 class Program:

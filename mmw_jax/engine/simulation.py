@@ -76,7 +76,7 @@ class Cell:
 
     def metric_columns(self) -> list[str]:
         """The names of its metrics' values in the results."""
-        matrix = jax.ShapeDtypeStruct(self.scenario.link.shape, np.complex64)
+        matrix = jax.ShapeDtypeStruct(self.scenario.link.channel_shape, np.complex64)
         found: list[str] = []
         for label, metric in self.metrics.items():
             measure = functools.partial(core.measure, self.scenario, metric, 0)
@@ -222,7 +222,7 @@ class Simulation(Program):
         cell, points = self.cells[0], len(self.cells)
         measured = (
             np.zeros((len(part), points, 0)),
-            np.zeros((0, points, 2, *cell.scenario.link.shape)),
+            np.zeros((0, points, 2, *cell.scenario.link.channel_shape)),
         )
         if cell.metrics or part[0] < cell.keep_estimates:
             measured = self.devices.fetch(self.finish(self.leaves, indices, state))

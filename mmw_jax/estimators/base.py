@@ -31,6 +31,8 @@ class Estimator(Part):
 
     uses_oracle: ClassVar[bool] = False
     """Set by a batch estimator that reads `Pilots.oracle`. The results mark it."""
+    wideband: ClassVar[bool] = False
+    """Set by one that takes the time samples of all subcarriers. Any other runs on each alone."""
 
     @classmethod
     def _from_function(cls, function: Callable[..., Any]) -> type:
@@ -48,6 +50,7 @@ class Estimator(Part):
         return replaced(self, **changes)
 
     def prepare(self, link: Link, seed: int) -> Part:
+        link = link if self.wideband else link.narrowband
         return replaced(
             self, **{k: inner.prepare(link, seed) for k, inner in self._inner().items()}
         )
@@ -116,6 +119,10 @@ class AdaptiveEstimator(Estimator):
         """X̂, if Ĥ = Λ_rx·X̂·Λ_txᴴ. With a unitary Λ its error is then taken directly."""
         return None
 
+    def keeps_time_samples(self, link: Link) -> bool:
+        """Whether `beamspace_estimate` is `link.to_time` of X̂, which has the same error."""
+        return False
+
     def is_adaptive(self) -> bool:
         return True
 
@@ -162,7 +169,7 @@ class BatchEstimator(Estimator):
 
 def default_step(scenario: Scenario | None) -> float:
     """0.007, over the gain of an end that has more beams than antennas."""
-    ends = zip(scenario.block_shape, scenario.link.shape, strict=True) if scenario else ()
+    ends = zip(scenario.block_shape[-2:], scenario.link.shape, strict=True) if scenario else ()
     return DEFAULT_STEP_SIZE / math.prod(max(1, beams / antennas) for beams, antennas in ends)
 
 

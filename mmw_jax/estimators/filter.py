@@ -1,6 +1,7 @@
 """The one adaptive filter behind LMS and the whole correntropy family, and its weights' base."""
 
 import abc
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import equinox as eqx
@@ -56,7 +57,7 @@ class Weight(Estimator):
     warm_start: Annotated[int, Ge(0), Le(10**9)] = _shared(0)
     """The number of first iterations that run as LMS."""
     error_domain: Literal["beamspace", "measurement"] | None = _shared(None)
-    """Where Θ weights the error. Default: `measurement` for `auto_mcc`, else `beamspace`."""
+    """Where Θ weights the error. Default: `beamspace`, but for `auto_mcc` or many subcarriers."""
 
     def init(self, key: PRNGKeyArray, shape: Shape) -> Any:
         """The state before the first block."""
@@ -123,7 +124,7 @@ class WeightedUpdate(NamedTuple):
     weight: Weight
     step_size: float
     warm_start: int
-    domain: str
+    domain: Callable[[Link], str]
     is_plain: bool
     """Whether nothing else enters the update, and μ is constant, as in Eq. 20."""
 
@@ -140,7 +141,13 @@ class AdaptiveFilter(AdaptiveEstimator):
 
     In the measurement domain, ĥ ← ĥ + μ·Qᴴ(Θ⊙e) with b = y and l = Q·ĥ. The two agree when
     Q = I; the second stays robust under beams that spread an impulse over all coefficients.
+
+    With several subcarriers, the measurements are time samples and the beamspace is that of each
+    subcarrier. The same beams serve all, so in the measurement domain the filter keeps ĥ as time
+    samples too, and an iteration needs no DFT.
     """
+
+    wideband: ClassVar[bool] = True
 
     weight: Weight
     step_size: Positive
@@ -153,9 +160,13 @@ class AdaptiveFilter(AdaptiveEstimator):
     def _setting(self, name: str) -> Any:
         return _filter_settings(self.weight).get(name, settings(Weight)[name].default)
 
-    @property
-    def domain(self) -> str:
-        return self._setting("error_domain") or self.weight.default_domain
+    def domain(self, link: Link) -> str:
+        """Where Θ weights the error on this link."""
+        default = "measurement" if link.band else self.weight.default_domain
+        return self._setting("error_domain") or default
+
+    def keeps_time_samples(self, link: Link) -> bool:
+        return self.domain(link) == "measurement"
 
     def prepare(self, link: Link, seed: int) -> Self:
         weight: Any = self.weight.prepare(link, seed)  # It may be a new one, with none of these.
@@ -163,31 +174,44 @@ class AdaptiveFilter(AdaptiveEstimator):
         return replaced(self, weight=replaced(weight, **kept))
 
     def init(self, sensing: Sensing, key: PRNGKeyArray) -> FilterState:
-        coefficients = jnp.zeros(sensing.link.beamspace_shape, complex)
-        shape = sensing.shape if self.domain == "measurement" else coefficients.shape
-        weight = self.weight.init(key, shape)
+        link = sensing.link
+        coefficients = jnp.zeros((*link.band, *link.beamspace_shape), complex)
+        shape = sensing.shape if self.domain(link) == "measurement" else link.beamspace_shape
+        weight = link.over_band(lambda: self.weight.init(key, shape))()
         return FilterState(coefficients, weight, self._optimizer().init(coefficients), jnp.int32(0))
 
     def step(self, state: FilterState, block: Block, key: PRNGKeyArray) -> FilterState:
-        sensing = block.sensing
+        sensing, link = block.sensing, block.sensing.link
         predicted = sensing.apply(state.coefficients)
-        fit = Fit(predicted, block.measurements - predicted)
-        if self.domain == "beamspace":
-            fit = Fit(sensing.adjoint(fit.predicted), sensing.adjoint(fit.error))
-        theta, weight = _checked(self.weight.step(state.weight, fit, key), fit.error.shape)
+        if on_measurements := self.domain(link) == "measurement":
+            fit = Fit(predicted, block.measurements - predicted)
+        else:
+            error = link.to_subcarriers(block.measurements) - predicted
+            fit = Fit(sensing.adjoint(predicted), sensing.adjoint(error))
+
+        def weigh(state: Any, fit: Fit) -> tuple[Array, Any]:
+            theta, following = _checked(self.weight.step(state, fit, key), fit.error.shape)
+            return jnp.broadcast_to(theta, fit.error.shape), following
+
+        theta, weight = link.over_band(weigh)(state.weight, fit)
         if warm_start := self._setting("warm_start"):
             theta = jnp.where(state.blocks < warm_start, 1, theta)
         direction = scaled(theta, fit.error)
-        if self.domain == "measurement":
+        if on_measurements:
             direction = sensing.adjoint(direction)
         if (attraction := self._setting("zero_attraction")) is not None:
-            pull = attraction * inverse_magnitude(state.coefficients)
-            direction = direction - scaled(pull, state.coefficients)
+            coefficients = self._by_subcarrier(state, link)
+            pull = scaled(attraction * inverse_magnitude(coefficients), coefficients)
+            direction = direction - (link.to_time(pull) if on_measurements else pull)
         update, optimizer = self._optimizer().update(direction, state.optimizer)
         return FilterState(state.coefficients + update, weight, optimizer, state.blocks + 1)
 
     def estimate(self, state: FilterState, link: Link) -> Matrix:
-        return link.synthesize(state.coefficients)
+        return link.synthesize(self._by_subcarrier(state, link))
+
+    def _by_subcarrier(self, state: FilterState, link: Link) -> Beamspace:
+        kept = state.coefficients
+        return link.to_subcarriers(kept) if self.keeps_time_samples(link) else kept
 
     def beamspace_estimate(self, state: FilterState) -> Beamspace:
         return state.coefficients

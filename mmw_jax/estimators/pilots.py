@@ -1,7 +1,8 @@
 """The pilot blocks as a batch estimator receives them."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import jax
@@ -11,6 +12,7 @@ from jaxtyping import Array, Complex, Float
 
 from mmw_jax.arrays import Link, Paths
 from mmw_jax.operators import Block, Matrix, Sensing
+from mmw_jax.parts import replaced
 from mmw_jax.settings import InputError, SettingError
 
 T = TypeVar("T")
@@ -39,11 +41,13 @@ class Pilots:
     """Maps a cursor and a block's index to the next cursor and that block."""
     cursor: Any = None
     oracle: Oracle | None = None
+    side_by_side: int = 1
+    """The subcarriers that are estimated at once, each from pilots such as these."""
 
     @classmethod
     def recorded(
         cls,
-        measurements: Complex[Array, "blocks rx_beams tx_beams"],
+        measurements: Complex[Array, "blocks *band rx_beams tx_beams"],
         sensing: Sensing,
         oracle: Oracle | None = None,
     ) -> "Pilots":
@@ -62,6 +66,28 @@ class Pilots:
     def link(self) -> Link:
         return self.sensing.link
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one block's measurements."""
+        return *self.link.band, *self.sensing.shape
+
+    def subcarrier(self, index: Any) -> "Pilots":
+        """The narrowband pilots of one subcarrier, with its pilot divided out."""
+        if not (link := self.link).band:
+            return self
+
+        def source(cursor: Any, number: Array) -> tuple[Any, Block]:
+            cursor, block = self.source(cursor, number)
+            own = link.to_subcarriers(block.measurements)[index]
+            return cursor, Block(own, narrowband(block.sensing))
+
+        oracle, sensing = self.oracle, narrowband(self.sensing)
+        if oracle and oracle.paths is not None:
+            oracle = replace(oracle, paths=oracle.paths.on_subcarrier(link, index))
+        return replace(
+            self, sensing=sensing, source=source, oracle=oracle, side_by_side=link.subcarriers
+        )
+
     def fold(self, update: Callable[[T, Block], T], initial: T) -> T:
         """Passes each block in turn to `update`, holding one at a time."""
 
@@ -73,7 +99,7 @@ class Pilots:
 
     def stack(self) -> Block:
         """All blocks along a leading axis. The beams have that axis only if they are redrawn."""
-        size = self.sensing.shape[0] * self.sensing.shape[1]
+        size = self.side_by_side * math.prod(self.shape)
         if self.count * size > MAX_STACKED_MEASUREMENTS:
             most = MAX_STACKED_MEASUREMENTS // size
             raise SettingError(
@@ -88,10 +114,15 @@ class Pilots:
         return stacked if self.redrawn else Block(stacked, self.sensing)
 
 
+def narrowband(sensing: Sensing) -> Sensing:
+    """The same beams on a link of one subcarrier."""
+    return replaced(sensing, link=sensing.link.narrowband)
+
+
 def checked_estimate(estimate: Any, sensing: Sensing) -> Matrix:
     """`estimate`, or an error that says why it cannot be an H behind these beams."""
     shape, link = getattr(estimate, "shape", None), sensing.link
-    if shape == link.shape:
+    if shape == link.channel_shape:
         return estimate
     advice = {
         None: "Return that one array and nothing else.",
@@ -99,7 +130,9 @@ def checked_estimate(estimate: Any, sensing: Sensing) -> Matrix:
         sensing.shape: "That is the shape of Y; W·Y·Fᴴ, or sensing.backproject(Y), maps it back.",
         (link.rx.size * link.tx.size,): "If it is vec H, use reshape(tx, rx).T.",
     }.get(shape, "Take the sizes from link.shape, or from the rows of W and F.")
-    if shape and len(shape) == 3:
+    if shape and link.band:
+        advice = "A wideband estimator returns all subcarriers, in the shape link.channel_shape."
+    elif shape and len(shape) == 3:
         advice = "Y has a leading axis of blocks: combine them, as in Y.mean(axis=0)."
     found = type(estimate).__name__ if shape is None else f"the shape {shape}"
-    raise InputError(f"The estimator returns {found}, and H is {link.shape}, rx × tx. {advice}")
+    raise InputError(f"The estimator returns {found}, and H is {link.layout}. {advice}")

@@ -32,7 +32,7 @@ def mean(pilots: Pilots, term: Callable[[Block], Array]) -> Array:
         total = sums[0] + addend
         return total, (total - sums[0]) - addend
 
-    like = jax.eval_shape(term, Block(jnp.zeros(pilots.sensing.shape, complex), pilots.sensing))
+    like = jax.eval_shape(term, Block(jnp.zeros(pilots.shape, complex), pilots.sensing))
     zero = jnp.zeros(like.shape, like.dtype)
     return pilots.fold(add, (zero, zero))[0] / float(pilots.count)
 

@@ -1,13 +1,17 @@
 """What a noise model provides."""
 
 import abc
+import math
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, PRNGKeyArray
 
+from mmw_jax.arrays import Link
 from mmw_jax.draws import Shape
 from mmw_jax.parts import Part, for_theory
+from mmw_jax.settings import SettingError
 
 
 class Mixture(NamedTuple):
@@ -18,7 +22,11 @@ class Mixture(NamedTuple):
 
 
 class Noise(Part):
-    """Noise added to each measurement after combining (Eq. 10), in units of the background."""
+    """Noise added to each measurement after combining (Eq. 10), in units of the background.
+
+    `init` and `step` fill a matrix, and memory runs down its columns. With several subcarriers, a
+    column is the time samples of one pair of beams.
+    """
 
     def init(self, key: PRNGKeyArray, shape: Shape) -> Any:
         """The state before the first block."""
@@ -29,6 +37,27 @@ class Noise(Part):
         self, state: Any, key: PRNGKeyArray, shape: Shape
     ) -> tuple[Complex[Array, "..."], Any]:
         """One block of samples, and the next state."""
+
+    def start(self, key: PRNGKeyArray, shape: Shape, link: Link) -> Any:
+        """`init`, for blocks of any shape."""
+        return self.init(key, as_matrix(shape))
+
+    def block(
+        self, state: Any, key: PRNGKeyArray, shape: Shape, link: Link
+    ) -> tuple[Complex[Array, "..."], Any]:
+        """`step`, checked, for a block of any shape."""
+        samples, following = self.step(state, key, as_matrix(shape))
+        if (found := jnp.shape(samples)) != as_matrix(shape):
+            fault = f"gives the shape {found}. It must give the `shape` it is passed."
+        elif not jnp.iscomplexobj(samples):
+            fault = (
+                "gives real samples, and the noise must be complex, with half its power in each "
+                "part. draws.complex_normal(key, shape) gives CN(0, 1). "
+                "If real noise is meant, add .astype(complex)."
+            )
+        else:
+            return samples.reshape(shape), following
+        raise SettingError("noise", f"{type(self).__name__} {fault}")
 
     def check_block(self, shape: Shape) -> None:
         """Raises `SettingError` if it cannot fill blocks of this shape."""
@@ -63,6 +92,11 @@ class Noise(Part):
         Only noise that is just nearly uncorrelated, as a recording is, need define this.
         """
         return True
+
+
+def as_matrix(shape: Shape) -> tuple[int, int]:
+    """The shape in which a noise model sees a block: its first axis, and all the others."""
+    return shape[0], math.prod(shape[1:])
 
 
 class WhiteNoise(Noise):

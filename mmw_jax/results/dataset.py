@@ -50,7 +50,7 @@ def assemble(
     trials = max(len(record.values.get("trial_mse", ())) for record in records)
     sizes = {"iteration": len(iterations), "trial": trials}
     if kept := [
-        r.values[schema.MATRICES[0]].shape for r in records if schema.MATRICES[0] in r.values
+        r.values[name].shape for r in records for name in schema.MATRICES if name in r.values
     ]:
         layout |= dict.fromkeys(schema.MATRICES, schema.MATRIX_DIMS)
         sizes |= dict(zip(schema.MATRIX_DIMS, np.max(kept, axis=0), strict=True))
@@ -80,6 +80,8 @@ def assemble(
     fixed = {"format_version": schema.FORMAT_VERSION, "axes": json.dumps(list(axis_order))}
     fixed["metrics"] = json.dumps(list(metrics))
     results = xr.Dataset(variables, coordinates, fixed | dict(attributes))
+    if sizes.get(band := schema.MATRIX_DIMS[1]) == 1:
+        results = results.squeeze(band)
     versus_first = compare(results, next(iter(entries))).where(
         results.estimator != results.estimator[0].item()
     )

@@ -55,8 +55,11 @@ TRIAL_VARIABLES = ("trial_mse", "trial_nmse", "trial_final_mse")
 """The variables along `trial`, in linear units."""
 
 MATRICES = ("true_channel", "estimated_channel")
-MATRIX_DIMS = ("kept_trial", "rx_antenna", "tx_antenna")
-"""H and Ĥ of the first `keep_estimates` trials, and their further dimensions."""
+MATRIX_DIMS = ("kept_trial", "subcarrier_index", "rx_antenna", "tx_antenna")
+"""H and Ĥ of the first `keep_estimates` trials, and their further dimensions.
+
+The second is there only if some row has several subcarriers.
+"""
 
 RATES = ("spectral_efficiency", "perfect_spectral_efficiency")
 """The metric columns that every table has, whether they were measured or not."""

@@ -109,6 +109,7 @@ def summarize(
         values |= dict(zip(schema.metric_variables(name), found, strict=True))
     if kept := len(outcomes.matrices):
         matrices = _by_trial(outcomes.trial[:kept], outcomes.matrices)
+        matrices = matrices.reshape(len(matrices), 2, -1, *matrices.shape[-2:])
         values |= dict(zip(schema.MATRICES, matrices.swapaxes(0, 1), strict=True))
     if iterations is not None and len(outcomes.curves):
         unit = units(outcomes.trial[: len(outcomes.curves)], period)

@@ -71,12 +71,12 @@ class Sampler:
         A filter's mean error turns on its few slowest channels, those with the largest
         coefficient. So its sample is stratified by that size, most finely at the top.
         """
-        if not (update := cell.estimator.weighted_update()):
+        if not cell.estimator.weighted_update():
             return self.draws(cell)[:count], np.full(count, 1 / count)
         steps = np.arange(count + 1)
         edges = np.maximum(np.round(DRAWS * (steps / count) ** 4), steps).astype(int)
         ranks = (edges[:-1] + edges[1:]) // 2
-        return self._hardest_first(cell, update.domain)[ranks], np.diff(edges) / DRAWS
+        return self._hardest_first(cell)[ranks], np.diff(edges) / DRAWS
 
     def guard(self, cell: Cell, setting: str) -> Guard | None:
         """The bound beyond which rare trials would stall or diverge, if the setting has one."""
@@ -87,14 +87,15 @@ class Sampler:
         if not (exponent := update.weight.stall_exponent(setting)):
             return None
         if update.warm_start:  # The largest error that the weight meets when it takes over.
-            hardest = self._hardest_first(cell, update.domain)[:WARMED_TRIALS]
+            hardest = self._hardest_first(cell)[:WARMED_TRIALS]
             peaks = self.map(_warmed_peak, cell, hardest, min(update.warm_start, cell.iterations))
         else:
-            peaks = self._drawn(_first_peak, cell, update.domain)
+            peaks = self._drawn(_first_peak, cell, update.domain(cell.scenario.link))
         bound = STALL_EXPONENT / peaks.max() ** (exponent / 2)
         return Guard("stall guard", bound, usually_binds=not update.warm_start)
 
-    def _hardest_first(self, cell: Cell, domain: str) -> np.ndarray:
+    def _hardest_first(self, cell: Cell) -> np.ndarray:
+        domain = cell.estimator.weighted_update().domain(cell.scenario.link)
         return self.draws(cell)[np.argsort(-self._drawn(_first_peak, cell, domain), kind="stable")]
 
     def _drawn(self, function: Callable[..., Any], cell: Cell, *more: Any) -> np.ndarray:
@@ -122,10 +123,12 @@ def _warmed_peak(model: Any, trial: jax.Array) -> jax.Array:
         scenario, estimator, trial, core.start(scenario, estimator, trial), 0, blocks
     )
     predicted = now.sensing.apply(estimator.beamspace_estimate(state))
-    return _peak(now, predicted, estimator.weighted_update().domain)
+    return _peak(now, predicted, estimator.weighted_update().domain(scenario.link))
 
 
 def _peak(now: ScenarioState, predicted: Any, domain: str) -> jax.Array:
     """The filter's largest |e|², leaving out the block's noise."""
-    error = now.noiseless - predicted
-    return power(now.sensing.adjoint(error) if domain == "beamspace" else error).max()
+    if domain == "measurement":
+        return power(now.noiseless - predicted).max()
+    error = now.sensing.link.to_subcarriers(now.noiseless) - predicted
+    return power(now.sensing.adjoint(error)).max()
