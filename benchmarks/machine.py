@@ -64,6 +64,10 @@ def _loop_rate(chosen: devices.Devices) -> float:
 
 
 def describe(chosen: devices.Devices) -> dict[str, Any]:
+    return identify(chosen) | {"peak_multiply_adds": peak(chosen)}
+
+
+def identify(chosen: devices.Devices) -> dict[str, Any]:
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     processor = next(iter(re.findall(r"model name\s*: (.*)", info)), platform.processor())
     vectors = next((name for name in ("avx512f", "avx2") if name in info), platform.machine())
@@ -72,5 +76,4 @@ def describe(chosen: devices.Devices) -> dict[str, Any]:
         "machine": name if chosen.backend == "cpu" else f"{chosen}; {name}",
         "backend": chosen.backend,
         "versions": versions(),
-        "peak_multiply_adds": peak(chosen),
     }

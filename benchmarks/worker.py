@@ -37,7 +37,7 @@ def run(contender: str, workload: Workload, inputs: Inputs, cores: int) -> dict[
     return json.loads(output.splitlines()[-1])
 
 
-def _peak_megabytes() -> float:
+def peak_megabytes() -> float:
     if sys.platform != "linux":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     # On Linux, getrusage would count the parent's memory at the time of the fork.
@@ -48,4 +48,4 @@ if __name__ == "__main__":
     name, settings, file = sys.argv[1:]
     module = importlib.import_module(f"benchmarks.contenders.{name}")
     measured = module.measure(Workload(**json.loads(settings)), Inputs(*np.load(file).values()))
-    print(json.dumps(measured._asdict() | {"peak_megabytes": _peak_megabytes()}))
+    print(json.dumps(measured._asdict() | {"peak_megabytes": peak_megabytes()}))

@@ -1,0 +1,155 @@
+"""The rows of the breadth benchmark, read off the package's parts, and the config of each."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmw_jax import config, parts, tracing, values
+from mmw_jax.engine.simulation import whole
+from mmw_jax.estimators import BatchEstimator, Estimator
+from mmw_jax.metrics import Metric
+from mmw_jax.scenario import Scenario, ScenarioSettings
+from mmw_jax.settings import InputError
+from mmw_jax.trial import DEFAULT_ITERATIONS
+
+BASELINE, CAPTURE = "lms", "estimate"
+ONE_BLOCK = {"training": {"type": "random_phase"}, "iterations": 1}
+"""Where batch estimators and metrics run. At 32×32, that is 256 measurements."""
+ENTRIES = {"cpu": 2**14, "gpu": 2**22, "tpu": 2**22}
+"""The entries of H in all trials of a row together."""
+KINDS: dict[str, Any] = {
+    **{key: one.kind for key, one in parts.settings(ScenarioSettings).items() if one.kind},
+    "estimators": Estimator,
+    "metrics": Metric,
+}
+
+
+class Size(NamedTuple):
+    rx_array: list[int]
+    tx_array: list[int]
+
+    def __str__(self) -> str:
+        return "×".join(str(end).replace(" ", "") for end in self)
+
+
+SIZES = {"small": Size([8, 4], [8, 4]), "large": Size([8, 8], [8, 8])}
+
+
+class Row(NamedTuple):
+    name: str
+    changes: dict[str, Any]
+    """The keys in which its config differs from that of plain `lms`."""
+
+    def config(self, size: Size, folder: Path, backend: str = "cpu") -> dict[str, Any]:
+        """Its config at that size. The files that it reads are made in `folder`."""
+        found = {"estimators": [BASELINE], "iterations": DEFAULT_ITERATIONS} | self.changes
+        found |= size._asdict()
+        shape = math.prod(size.rx_array), math.prod(size.tx_array)
+        for key, samples in {"channel": (64, *shape), "noise": (2**18,)}.items():
+            if "path" in found.get(key, ()):
+                np.save(path := folder / f"{key}.npy", _normal(samples))
+                found[key] = found[key] | {"path": str(path)}
+        return found | {"trials": 2 * max(1, ENTRIES[backend] // math.prod(shape) // 2)}
+
+
+def _normal(shape: tuple[int, ...]) -> np.ndarray:
+    return np.random.default_rng(0).normal(size=(*shape, 2)) @ [1, 1j]
+
+
+def write_capture(settings: dict[str, Any], path: Path, trial: int) -> None:
+    """The first block of one trial of a config, as a user's capture."""
+    keys = settings.keys() & parts.settings(ScenarioSettings)
+    scenario = Scenario.create(**{key: settings[key] for key in keys})
+    _, block = scenario.source(trial)(scenario.init(trial), 0)
+    np.savez(path, Y=block.measurements, W=block.sensing.combiner, F=block.sensing.precoder)
+
+
+def _types(key: str) -> dict[str, type]:
+    """The built-in parts for a key of the config, with the default one first."""
+    default = getattr(ScenarioSettings(), key, None)
+    return dict(sorted(parts.built_in(KINDS[key]).items(), key=lambda x: x[1] is not type(default)))
+
+
+def _row(key: str, name: str, **settings: Any) -> Row:
+    """The part of that type, with those settings, in place of the default one."""
+    cls = parts.built_in(KINDS[key])[name]
+    part: dict[str, Any] = {"type": name} if parts.has_types(cls) else {}
+    part |= {"path": None} if "path" in parts.settings(cls) else {}
+    changes: dict[str, Any] = {key: part | settings}
+    if key in ("estimators", "metrics"):
+        changes = {key: {name: changes[key]}}
+    if issubclass(cls, BatchEstimator | Metric):
+        changes = ONE_BLOCK | {"estimators": ["ls"]} | changes
+    named = [name] * (parts.has_types(cls) or not settings)
+    named += [field if value is True else f"{field}: {value}" for field, value in settings.items()]
+    return Row(", ".join(named).replace("False", "false"), changes)
+
+
+def part_rows() -> Iterator[Row]:
+    """Plain `lms`, which stands for the default parts too, and a row for each other part."""
+    yield _row("estimators", BASELINE)
+    for key in KINDS:
+        for name, cls in _types(key).items():
+            if name != BASELINE and cls is not type(getattr(ScenarioSettings(), key, None)):
+                yield _row(key, name)
+
+
+def named_rows() -> Iterator[Row]:
+    """Those that no rule finds."""
+    yield _row("dictionary", "dictionary", oversampling=2)
+    yield from (_row("training", name, redraw=True) for name in ("hybrid", "random_phase"))
+    yield Row(CAPTURE, ONE_BLOCK)
+
+
+def setting_rows(wanted: Callable[[Row], bool]) -> Iterator[Row]:
+    """For each flag or choice of words, the first value that gives another program.
+
+    A setting that several parts share is tried on the first of them.
+    """
+    for key in KINDS:
+        owners: dict[str, tuple[str, parts.Setting]] = {}
+        for name, cls in _types(key).items():
+            owners = {field: (name, one) for field, one in parts.settings(cls).items()} | owners
+        for field, (name, setting) in sorted(owners.items()):
+            tried = [_row(key, name, **{field: value}) for value in _choices(setting)]
+            for row in filter(wanted, tried):
+                if _program(row) not in (None, _program(_row(key, name))):
+                    yield row
+                    break
+
+
+def _choices(setting: parts.Setting) -> list[Any]:
+    if setting.kind:
+        types = parts.built_in(setting.kind)
+        return [name for name, cls in types.items() if not isinstance(setting.default, cls)]
+    members = (True, False) if setting.hint is bool else values.members(setting.hint)
+    return [one for one in members if isinstance(one, str | bool) and one != setting.default]
+
+
+_programs: dict[str, str | None] = {}
+
+
+def _program(row: Row) -> str | None:
+    """The digest of what the row computes on a small link, or None if its config is refused."""
+    if row.name not in _programs:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                cell = config.load(row.config(Size([2, 2], [4]), Path(folder))).rows[0].cell
+                _programs[row.name] = tracing.program_digest(tracing.trace(whole, cell.model))
+            except InputError:
+                _programs[row.name] = None
+    return _programs[row.name]
+
+
+def rows(only: list[str] | None = None) -> list[Row]:
+    """All rows, or those whose names hold any of these texts. Plain `lms` is always the first."""
+
+    def wanted(row: Row) -> bool:
+        return only is None or row.name == BASELINE or any(text in row.name for text in only)
+
+    found = [*filter(wanted, (*part_rows(), *named_rows())), *setting_rows(wanted)]
+    return list({row.name: row for row in found}.values())

@@ -1,0 +1,132 @@
+"""Times one config through each interface in turn. Only the first use of a program compiles it."""
+
+import contextlib
+import io
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import mmw_jax
+from benchmarks.worker import peak_megabytes
+from mmw_jax import capture, cli, config
+from mmw_jax import trial as core
+from mmw_jax.benchmark import benchmark
+
+INTERFACES = ("command", "run", "simulate")
+LIBRARIES = [
+    f"mmw_jax.{name}"
+    for name in ("cli", "cli.tables", "driver", "plots", "export", "tune", "benchmark", "capture")
+]
+REPEATS, ENOUGH_SECONDS = 5, 0.5
+Fields = dict[str, Any]
+
+
+@contextlib.contextmanager
+def _timed(found: Fields, name: str) -> Iterator[None]:
+    """Records the time taken, and that in which any thread was tracing, lowering or compiling."""
+    spans: list[tuple[float, float]] = []
+
+    def listen(event: str, start: float, end: float, **_: Any) -> None:
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start, end))
+
+    jax.monitoring.register_event_time_span_listener(listen)
+    began = time.perf_counter()
+    yield
+    found[f"{name}_seconds"] = time.perf_counter() - began
+    compiling = reached = 0.0
+    for start, end in sorted(spans):
+        compiling, reached = compiling + max(0, end - max(start, reached)), max(end, reached)
+    found[f"{name}_compile_seconds"] = compiling
+
+
+def _shortest(seconds: Callable[[], float]) -> float:
+    times = [seconds()]
+    while len(times) < REPEATS and sum(times) < ENOUGH_SECONDS:
+        times.append(seconds())
+    return min(times)
+
+
+def _command(*arguments: Any) -> None:
+    said = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
+            cli.main(list(map(str, arguments)))
+    except SystemExit as stop:
+        if stop.code:
+            raise RuntimeError(said.getvalue()) from None
+
+
+def experiment(settings: Fields, folder: Path, interfaces: list[str]) -> Fields:
+    """The figures of one config. The sweep's own time, without theory and files, is always one."""
+    found: Fields = {}
+    if "command" in interfaces:
+        (path := folder / "row.yaml").write_text(json.dumps(settings))
+        with _timed(found, "command"):
+            _command("sweep", "--config", path, "--out", folder / "results")
+    with _timed(found, "benchmark"):
+        first = benchmark(settings).iloc[0]
+    repeats = iter([first.seconds])
+    seconds = _shortest(lambda: next(repeats, None) or benchmark(settings).seconds[0])
+    if "run" in interfaces:
+        if "command" not in interfaces:
+            mmw_jax.run(settings, quiet=True)  # It compiles the theory.
+        with _timed(found, "run"):
+            mmw_jax.run(settings, quiet=True)
+    cell, trials = config.load(settings).rows[0].cell, settings["trials"]
+    work = trials * cell.blocks * math.prod(cell.scenario.link.shape)
+    found |= {
+        "trials": trials,
+        "blocks": cell.blocks,
+        "milliseconds": 1e3 * seconds / trials,
+        "nanoseconds": 1e9 * seconds / work if cell.estimator.is_adaptive() else None,
+        "compile_seconds": found.get("command_compile_seconds", found["benchmark_compile_seconds"]),
+        "device_megabytes": first.device_megabytes,
+        "peak_megabytes": peak_megabytes(),
+    }
+    if "simulate" in interfaces:
+        found |= _simulate(cell, np.arange(trials))
+        found["simulate_ratio"] = found["simulate_seconds"] / seconds
+    return found
+
+
+def _simulate(cell: Any, trials: np.ndarray) -> Fields:
+    """A user's `jit(vmap(simulate))`, with the cell's metrics."""
+
+    def one(scenario: mmw_jax.Scenario, trial: jax.Array) -> Any:
+        found = mmw_jax.simulate(scenario, cell.estimator, trial, cell.iterations)
+        matrices = found.channel, found.estimate
+        metrics = cell.metrics.values()
+        return found.mse, [core.measure(scenario, metric, trial, *matrices) for metric in metrics]
+
+    def seconds() -> float:
+        began = time.perf_counter()
+        jax.block_until_ready(compiled(cell.scenario, trials))
+        return time.perf_counter() - began
+
+    began = time.perf_counter()
+    compiled = jax.jit(jax.vmap(one, (None, 0))).lower(cell.scenario, trials).compile()
+    compiling = time.perf_counter() - began
+    return {"simulate_compile_seconds": compiling, "simulate_seconds": _shortest(seconds)}
+
+
+def captures(settings: Fields, first: Path, second: Path) -> Fields:
+    """`mmw-jax estimate` on one capture, and then `estimate` on another of the same shapes."""
+    found: Fields = {}
+    rx, tx = (",".join(map(str, settings[end])) for end in ("rx_array", "tx_array"))
+    with _timed(found, "command"):
+        out = first.with_name("estimate.npz")
+        _command("estimate", first, "--rx-array", rx, "--tx-array", tx, "--out", out)
+    with _timed(found, "run"):
+        capture.estimate(second, rx_array=settings["rx_array"], tx_array=settings["tx_array"])
+    return found | {
+        "milliseconds": 1e3 * found["run_seconds"],
+        "compile_seconds": found["command_compile_seconds"],
+        "peak_megabytes": peak_megabytes(),
+    }
