@@ -5,6 +5,7 @@ It needs JAX's CUDA plug-in and ptxas, but no driver; docs/performance.md has th
 
 import argparse
 import math
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from benchmarks.workload import Workload
 from mmw_jax import config
 from mmw_jax.engine.devices import TRIAL_AXIS, Devices
 from mmw_jax.engine.program import CHUNK_COEFFICIENTS
-from mmw_jax.engine.simulation import STOPS_PER_CALL, Simulation
+from mmw_jax.engine.simulation import STOPS_PER_CALL, Simulation, stride
 from mmw_jax.tracing import numerics
 
 # Compute capability, multiprocessors, float32 units and threads on each, GB/s, L2 MiB, and GHz.
@@ -52,6 +53,7 @@ def absent_card(name: str) -> Devices:
           registers_per_core_limit: 65536 registers_per_block_limit: 65536
           block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
         }}"""
+    os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # Compiling needs no cuDNN or cuBLAS.
     found = topologies.get_topology_desc(
         platform="cuda", target_config=description, topology="1x1x1"
     )
@@ -84,7 +86,7 @@ def _size(shapes: str) -> int:
     )
 
 
-def iteration_kernels(text: str) -> Iterator[int]:
+def iteration_kernels(text: str, stride: int) -> Iterator[int]:
     """The bytes that each kernel of one iteration reads and writes."""
     bodies = dict(re.findall(r"^(?:ENTRY )?%([\w.-]+) \(.*?\{\n(.*?)^\}", text, re.M | re.S))
     shapes = dict(re.findall(r"%([\w.-]+) = (.*?) [\w-]+\(", text))
@@ -98,9 +100,12 @@ def iteration_kernels(text: str) -> Iterator[int]:
         for inner, count in loops(name):
             yield from list(kernels(inner)) * int(count)
 
-    ((leg, _),) = loops(re.findall(r"^ENTRY %([\w.-]+)", text, re.M)[0])
-    ((iteration, _),) = loops(leg)
-    return kernels(iteration)
+    ((stop, _),) = loops(re.findall(r"^ENTRY %([\w.-]+)", text, re.M)[0])
+    strides = (loops(loop) for loop, count in loops(stop) if not count)
+    found = [body for inner in strides for body, count in inner if count == str(stride)]
+    if not found:
+        sys.exit("The iterations are not in a loop of static length.")
+    return kernels(found[0])
 
 
 def main() -> None:
@@ -111,8 +116,9 @@ def main() -> None:
     print("link   training      trials  kernels  on all coefficients  bytes/coefficient  memory MB")
     for antennas, training in [(32, "dft"), (64, "dft"), (32, "random_phase")]:
         trials = CHUNK_COEFFICIENTS["gpu"] // antennas**2
-        executable = compiled(Workload(antennas, training, trials=trials), card)
-        sizes = np.array(list(iteration_kernels(executable.as_text()))) / (trials * antennas**2)
+        executable = compiled(workload := Workload(antennas, training, trials=trials), card)
+        kernels = iteration_kernels(executable.as_text(), stride(workload.iterations, "gpu"))
+        sizes = np.array(list(kernels)) / (trials * antennas**2)
         use = executable.memory_analysis()
         memory = (use.argument_size_in_bytes + use.temp_size_in_bytes) / 1e6
         print(

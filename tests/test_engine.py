@@ -11,6 +11,7 @@ import mmw_jax
 from mmw_jax import config
 from mmw_jax.driver import Run
 from mmw_jax.engine import devices
+from mmw_jax.engine import simulation as engine
 from mmw_jax.engine.simulation import Simulation
 from mmw_jax.results.outcomes import Outcomes
 
@@ -46,6 +47,13 @@ def reference():
 def test_chunks_and_devices_change_no_trial(reference, chunk, count):
     assert len(np.unique(reference[:, -1])) == 37
     np.testing.assert_allclose(curves(simulation(SMALL | RFF, count), 37, chunk), reference, 1e-4)
+
+
+def test_an_accelerators_static_loops_change_no_trial(monkeypatch):
+    experiment = SMALL | RFF | {"iterations": 1700}  # Gaps of 1 to 4, and strides of 3.
+    expected, stride = curves(simulation(experiment), 2), engine.stride
+    monkeypatch.setattr(engine, "stride", lambda iterations, _: stride(iterations, "gpu"))
+    np.testing.assert_allclose(curves(simulation(experiment), 2), expected, 1e-4)
 
 
 def test_other_points_and_estimators_change_no_trial(reference):

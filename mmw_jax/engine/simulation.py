@@ -1,6 +1,7 @@
 """A sweep's trials: cells side by side, in calls to the devices that each take a moment."""
 
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ Tick = Callable[[float], None]
 
 STOPS_PER_CALL = 64
 CALL_SECONDS = 0.4
+LONGEST_STRIDE = 32
 
 
 class Model(NamedTuple):
@@ -34,6 +36,8 @@ class Model(NamedTuple):
     estimator: Any
     metrics: tuple[Metric, ...]
     blocks: int | None
+    stride: int = 1
+    """The iterations in `_advance`'s loop of static length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,14 +106,38 @@ def _start(model: Model, trial: jax.Array) -> core.State:
 
 
 def _advance(model: Model, trial: jax.Array, state: core.State, stops: Any, count: Any) -> Any:
-    """Runs from iteration `stops[0]` to `stops[count]`, and scores each stop after the first."""
-    parts = model.scenario, model.estimator
+    """Runs from iteration `stops[0]` to `stops[count]`, and scores each stop after the first.
+
+    From one stop to the next it takes whole strides, and then what is left one by one.
+    """
+    parts, stride = (model.scenario, model.estimator), model.stride
+    steps = functools.partial(core.advance, *parts, trial)
 
     def record(n: jax.Array, carry: tuple[core.State, jax.Array]) -> tuple[core.State, jax.Array]:
-        state = core.advance(*parts, trial, carry[0], stops[n], stops[n + 1] - stops[n])
+        state, first, end = carry[0], stops[n], stops[n + 1]
+        if stride > 1:
+            first, state = lax.while_loop(
+                lambda at: at[0] + stride <= end,
+                lambda at: (at[0] + stride, steps(at[1], at[0], stride)),
+                (first, state),
+            )
+        state = steps(state, first, end - first)
         return state, carry[1].at[n].set(core.score(*parts, state))
 
     return lax.fori_loop(0, count, record, (state, jnp.zeros((len(stops) - 1, 2))))
+
+
+def stride(iterations: int, backend: str) -> int:
+    """A static trip count that nearly divides the gap between two recorded iterations.
+
+    A GPU's host waits for the device at each turn of a loop with a traced bound. A CPU does not,
+    and is spared the second copy of the iteration.
+
+    >>> [stride(n, "gpu") for n in (64, 5000, 20_000, 10**6)], stride(5000, "cpu")
+    ([1, 10, 20, 31], 1)
+    """
+    gap = 1 if backend == "cpu" else max(1, iterations // core.CURVE_POINTS)
+    return gap // math.ceil(gap / LONGEST_STRIDE)
 
 
 def _finish(model: Model, trial: jax.Array, state: core.State) -> Any:
@@ -146,8 +174,10 @@ class Simulation(Program):
 
     def __init__(self, cells: Sequence[Cell], devices: Devices, precision: str = "float32") -> None:
         first, self.cells, self._span = cells[0], cells, 1
-        super().__init__([c.model for c in cells], coefficients(first.scenario), devices, precision)
         self.adaptive = first.estimator.is_adaptive()
+        length = stride(first.blocks, devices.backend) if self.adaptive else 1
+        models = [cell.model._replace(stride=length) for cell in cells]
+        super().__init__(models, coefficients(first.scenario), devices, precision)
         self.recorded = np.array([0, first.blocks]) if first.recorded is None else first.recorded
         self.solve, self.start = self.jitted(whole), self.jitted(_start)
         self.advance, self.finish = self.jitted(_advance, 1, 2), self.jitted(_finish, 1)
