@@ -12,7 +12,7 @@ import numpy as np
 from annotated_types import Ge, Le
 from jaxtyping import Array, Complex, Float
 
-from mmw_jax.fastmath import product
+from mmw_jax.fastmath import complex_product, product
 from mmw_jax.parts import Part, replaced
 from mmw_jax.settings import Count, SettingError
 from mmw_jax.values import is_tracer
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 MAX_COEFFICIENTS = 2**22
 DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ = 100e6, 28e9
+_SHORT_DFT = 128
+"""Up to this length, a product is faster than XLA's FFT, which must first move its axis last."""
 
 
 class Geometry(Part):
@@ -194,6 +196,8 @@ class Link(eqx.Module):
         """
         if not self.band:
             return values
+        if self._is_short(values):
+            return _along_band(self.to_time, values)
         fft, (pilot, shift) = values.__array_namespace__().fft, self._phases()
         return fft.ifft(values * pilot, axis=-3, norm="ortho") * shift
 
@@ -201,8 +205,13 @@ class Link(eqx.Module):
         """The inverse of `to_time`: each subcarrier's value, with its pilot divided out."""
         if not self.band:
             return samples
+        if self._is_short(samples):
+            return _along_band(self.to_subcarriers, samples)
         fft, (pilot, shift) = samples.__array_namespace__().fft, self._phases().conj()
         return fft.fft(samples * shift, axis=-3, norm="ortho") * pilot
+
+    def _is_short(self, values: Any) -> bool:
+        return isinstance(values, jax.Array) and self.subcarriers <= _SHORT_DFT
 
     def _phases(self) -> np.ndarray:
         shift = np.exp(-2j * np.pi * self._centre * np.arange(self.subcarriers))
@@ -240,6 +249,13 @@ class Link(eqx.Module):
         """Λ_rxᴴ·H·Λ_tx: the adjoint of `synthesize`, and its inverse if Λ is unitary."""
         rx, tx = self.atoms()
         return product(rx.conj().T, channel, tx)
+
+
+def _along_band(transform: Callable[[np.ndarray], np.ndarray], values: Array) -> Array:
+    """A linear `transform` of axis −3, as a product with its matrix."""
+    *others, count, _, _ = values.shape
+    matrix = jnp.asarray(transform(np.eye(count)[..., None])[..., 0], complex)
+    return complex_product(matrix, values.reshape(*others, count, -1)).reshape(values.shape)
 
 
 class Paths(eqx.Module):

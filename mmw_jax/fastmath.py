@@ -1,5 +1,7 @@
 """Arithmetic in the shapes that XLA compiles well. docs/performance.md gives the reasons."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -37,6 +39,24 @@ def phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
     return lax.complex(real, imaginary)
 
 
+def exact_phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
+    """exp(2πj·turns) to rounding, and exactly at quarter turns, by the series about the nearest."""
+    quarters = jnp.round(4 * turns)
+    angle = (turns - quarters / 4) * (2 * math.pi)
+    degree = 9 if angle.dtype == jnp.float32 else 17
+    cosine, sine = (
+        functools.reduce(
+            lambda total, term: total * angle**2 + term,
+            [(-1) ** (n // 2) / math.factorial(n) for n in range(highest, -1, -2)],
+        )
+        for highest in (degree - 1, degree)
+    )
+    quarter = quarters.astype(jnp.int32)
+    odd, sign = quarter & 1 == 1, jnp.where(quarter & 2 == 2, -1, 1)
+    real, imaginary = jnp.where(odd, -angle * sine, cosine), jnp.where(odd, cosine, angle * sine)
+    return lax.complex(sign * real, sign * imaginary)
+
+
 def power(values: Inexact[Array, "*shape"]) -> Float[Array, "*shape"]:
     """|values|², without the square root that `abs` takes."""
     return values.real**2 + values.imag**2
@@ -63,24 +83,48 @@ def product(*matrices: Inexact[Array, "..."]) -> Inexact[Array, "..."]:
     return result
 
 
+@jax.jit
+def complex_product(left: Inexact[Array, "..."], right: Inexact[Array, "..."]) -> Array:
+    """left·right. A CPU takes it as one real product, which XLA runs three times as fast."""
+
+    def real(left: Array, right: Array) -> Array:
+        return _times(_in_rows(left.real, left.imag, rows=2), right)
+
+    return lax.platform_dependent(*_as_complex(left, right), cpu=real, default=product)
+
+
+@jax.jit
 def sandwich(
-    left: Complex[Array, "..."], middle: Complex[Array, "..."], right: Complex[Array, "..."]
+    left: Inexact[Array, "..."], middle: Inexact[Array, "..."], right: Inexact[Array, "..."]
 ) -> Complex[Array, "..."]:
-    """left·middle·right. A CPU takes it as two real products, which XLA runs twice as fast."""
+    """left·middle·right. A CPU takes it as two real products, with no copy between them."""
 
     def real(left: Array, middle: Array, right: Array) -> Array:
-        rows, columns = left.shape[-2], right.shape[-1]
-        blocks = product(
-            jnp.block([[left.real, -left.imag], [left.imag, left.real]]),
-            jnp.concatenate([middle.real, middle.imag], axis=-2),
-            jnp.concatenate([right.real, right.imag], axis=-1),
-        )
-        top, bottom = blocks[..., :rows, :], blocks[..., rows:, :]
-        return lax.complex(
-            top[..., :columns] - bottom[..., columns:], top[..., columns:] + bottom[..., :columns]
-        )
+        blocks = _in_rows(left.real, -left.imag, left.imag, left.real, rows=2)
+        return _times(product(blocks, jnp.concatenate([middle.real, middle.imag], -2)), right)
 
-    return lax.platform_dependent(left, middle, right, cpu=real, default=product)
+    return lax.platform_dependent(*_as_complex(left, middle, right), cpu=real, default=product)
+
+
+def _as_complex(*matrices: Array) -> list[Array]:
+    return [matrix.astype(jnp.result_type(*matrices, 1j)) for matrix in matrices]
+
+
+def _in_rows(*parts: Array, rows: int) -> Array:
+    """The parts side by side, with each row of the result cut into so many."""
+    return jnp.concatenate(parts, -1).reshape(*parts[0].shape[:-2], rows * parts[0].shape[-2], -1)
+
+
+def _times(left: Float[Array, "..."], right: Complex[Array, "..."]) -> Complex[Array, "..."]:
+    """left·right, where the rows of `left` are real and imaginary parts in turn."""
+    blocks = product(left, jnp.concatenate([right.real, right.imag], -1))
+    blocks = blocks.reshape(*blocks.shape[:-2], -1, 4, right.shape[-1])
+    return lax.complex(blocks[..., 0, :] - blocks[..., 3, :], blocks[..., 1, :] + blocks[..., 2, :])
+
+
+def hermitian(matrices: Inexact[Array, "..."]) -> Inexact[Array, "..."]:
+    """The conjugate transpose of each matrix."""
+    return matrices.conj().swapaxes(-1, -2)
 
 
 def orthogonal_part(

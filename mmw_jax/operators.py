@@ -1,4 +1,8 @@
-"""The sensing operator Q of Eq. 11, applied as two small products and never formed."""
+"""The sensing operator Q of Eq. 11, applied as two small products and never formed.
+
+The virtual channel is H in the DFT beams of both ends, V = D_rxᴴ·H·D_tx. It is the beamspace X of
+the default dictionary. Every method broadcasts over a leading axis of subcarriers.
+"""
 
 import abc
 from typing import final
@@ -7,19 +11,33 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
-from mmw_jax.arrays import Link
-from mmw_jax.fastmath import product, sandwich
+from mmw_jax.arrays import Dictionary, Geometry, Link
+from mmw_jax.fastmath import complex_product, hermitian, product, sandwich
 
-Matrix = Complex[Array, "*band rx tx"]
-Beamspace = Complex[Array, "*band rx_atoms tx_atoms"]
-Measurements = Complex[Array, "*band rx_beams tx_beams"]
+Matrix = Complex[Array, "rx tx"]
+Beamspace = Complex[Array, "rx_atoms tx_atoms"]
+Measurements = Complex[Array, "rx_beams tx_beams"]
+
+
+def dft_beams(geometry: Geometry) -> Complex[Array, "elements elements"]:
+    """D, which is unitary."""
+    return jnp.asarray(Dictionary().atoms(geometry), complex)
+
+
+def to_virtual(link: Link, channel: Matrix) -> Matrix:
+    """V from H."""
+    return IdentitySensing(link).measure(channel)
+
+
+def from_virtual(link: Link, virtual: Matrix) -> Matrix:
+    """H from V."""
+    return IdentitySensing(link).backproject(virtual)
 
 
 class Sensing(eqx.Module):
     """The beams of one pilot block, Y = Wᴴ·H·F, and the operator Q from beamspace to Y.
 
-    With column-major vec, Q = (FᵀΛ_tx*) ⊗ (WᴴΛ_rx). The beams are the same on all subcarriers,
-    so each method takes a leading axis of those, or of time samples, and treats each alone.
+    With column-major vec, Q = (FᵀΛ_tx*) ⊗ (WᴴΛ_rx).
     """
 
     link: eqx.AbstractVar[Link]
@@ -29,42 +47,67 @@ class Sensing(eqx.Module):
     @property
     @abc.abstractmethod
     def shape(self) -> tuple[int, int]:
-        """The shape of Y on one subcarrier."""
-
-    @abc.abstractmethod
-    def apply(self, beamspace: Beamspace) -> Measurements:
-        """Q·x."""
-
-    @abc.abstractmethod
-    def adjoint(self, measurements: Measurements) -> Beamspace:
-        """Qᴴ·y."""
-
-    @abc.abstractmethod
-    def largest_eigenvalue(self) -> Float[Array, ""]:
-        """λ_max of QᴴQ."""
-
-    def analyze(self, channel: Matrix, noiseless: Measurements) -> Beamspace:
-        """Λ_rxᴴ·H·Λ_tx, given both H and Wᴴ·H·F."""
-        return self.link.analyze(channel)
+        """The shape of Y."""
 
     def measure(self, channel: Matrix) -> Measurements:
         """Wᴴ·H·F."""
-        return product(self.combiner.conj().T, channel, self.precoder)
+        return sandwich(hermitian(self.combiner), channel, self.precoder)
 
     def backproject(self, measurements: Measurements) -> Matrix:
         """W·Y·Fᴴ, the adjoint of `measure`."""
-        return product(self.combiner, measurements, self.precoder.conj().T)
+        return sandwich(self.combiner, measurements, hermitian(self.precoder))
+
+    def measure_virtual(self, virtual: Matrix) -> Measurements:
+        """Wᴴ·H·F from V."""
+        return self.measure(from_virtual(self.link, virtual))
+
+    def backproject_virtual(self, measurements: Measurements) -> Matrix:
+        """The adjoint of `measure_virtual`."""
+        return to_virtual(self.link, self.backproject(measurements))
+
+    def apply(self, beamspace: Beamspace) -> Measurements:
+        """Q·x."""
+        if self.link.dictionary.unitary:
+            return self.measure_virtual(beamspace)
+        return self.measure(self.link.synthesize(beamspace))
+
+    def adjoint(self, measurements: Measurements) -> Beamspace:
+        """Qᴴ·y."""
+        if self.link.dictionary.unitary:
+            return self.backproject_virtual(measurements)
+        return self.link.analyze(self.backproject(measurements))
+
+    def largest_eigenvalue(self) -> Float[Array, ""]:
+        """λ_max of QᴴQ."""
+        ends = zip((self.combiner, self.precoder), self.link.atoms(), strict=True)
+        rx, tx = (jnp.linalg.norm(product(hermitian(beams), atoms), 2) for beams, atoms in ends)
+        return (rx * tx) ** 2
+
+
+class _FactoredSensing(Sensing):
+    """Beams that are held as the factors of Y = left·V·right."""
+
+    link: Link
+    left: Complex[Array, "*blocks rx_beams rx"]
+    right: Complex[Array, "*blocks tx tx_beams"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.left.shape[-2], self.right.shape[-1]
+
+    def measure_virtual(self, virtual: Matrix) -> Measurements:
+        return sandwich(self.left, virtual, self.right)
+
+    def backproject_virtual(self, measurements: Measurements) -> Matrix:
+        return sandwich(hermitian(self.left), measurements, hermitian(self.right))
 
 
 @final
-class KroneckerSensing(Sensing):
+class KroneckerSensing(_FactoredSensing):
     """Any combiner W and precoder F."""
 
-    link: Link
     combiner: Complex[Array, "*blocks rx rx_beams"]
     precoder: Complex[Array, "*blocks tx tx_beams"]
-    left: Complex[Array, "*blocks rx_beams rx_atoms"]
-    right: Complex[Array, "*blocks tx_atoms tx_beams"]
 
     def __init__(
         self,
@@ -72,28 +115,27 @@ class KroneckerSensing(Sensing):
         combiner: Complex[Array, "rx rx_beams"],
         precoder: Complex[Array, "tx tx_beams"],
     ) -> None:
-        rx_atoms, tx_atoms = link.atoms()
         self.link, self.combiner, self.precoder = link, combiner, precoder
-        self.left = product(combiner.conj().T, rx_atoms)
-        self.right = product(tx_atoms.conj().T, precoder)
+        self.left = complex_product(hermitian(combiner), dft_beams(link.rx))
+        self.right = hermitian(complex_product(hermitian(precoder), dft_beams(link.tx)))
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.combiner.shape[-1], self.precoder.shape[-1]
 
-    def apply(self, beamspace: Beamspace) -> Measurements:
-        return sandwich(self.left, beamspace, self.right)
+@final
+class MixedDftSensing(_FactoredSensing):
+    """Mixtures of DFT beams, W = D_rx·leftᴴ and F = D_tx·right, which are formed only if asked for."""
 
-    def adjoint(self, measurements: Measurements) -> Beamspace:
-        return sandwich(self.left.conj().T, measurements, self.right.conj().T)
+    @property  # type: ignore[misc]
+    def combiner(self) -> Complex[Array, "rx rx_beams"]:  # type: ignore[override]
+        return product(dft_beams(self.link.rx), hermitian(self.left))
 
-    def largest_eigenvalue(self) -> Float[Array, ""]:
-        return (jnp.linalg.norm(self.left, 2) * jnp.linalg.norm(self.right, 2)) ** 2
+    @property  # type: ignore[misc]
+    def precoder(self) -> Complex[Array, "tx tx_beams"]:  # type: ignore[override]
+        return product(dft_beams(self.link.tx), self.right)
 
 
 @final
 class IdentitySensing(Sensing):
-    """Beams that are the atoms of the link's unitary dictionary, so that Q = I."""
+    """The DFT beams, so that Y = V. With the default dictionary, Q = I."""
 
     link: Link
 
@@ -102,27 +144,24 @@ class IdentitySensing(Sensing):
 
     @property  # type: ignore[misc]
     def combiner(self) -> Complex[Array, "rx rx"]:  # type: ignore[override]
-        return jnp.asarray(self.link.dictionary.atoms(self.link.rx), complex)
+        return dft_beams(self.link.rx)
 
     @property  # type: ignore[misc]
     def precoder(self) -> Complex[Array, "tx tx"]:  # type: ignore[override]
-        return jnp.asarray(self.link.dictionary.atoms(self.link.tx), complex)
+        return dft_beams(self.link.tx)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.link.shape
 
-    def apply(self, beamspace: Beamspace) -> Measurements:
-        return beamspace
+    def measure_virtual(self, virtual: Matrix) -> Measurements:
+        return virtual
 
-    def adjoint(self, measurements: Measurements) -> Beamspace:
+    def backproject_virtual(self, measurements: Measurements) -> Matrix:
         return measurements
 
     def largest_eigenvalue(self) -> Float[Array, ""]:
-        return jnp.ones(())
-
-    def analyze(self, channel: Matrix, noiseless: Measurements) -> Beamspace:
-        return noiseless
+        return jnp.asarray(self.link.dictionary_gain, float)
 
 
 class Block(eqx.Module):

@@ -19,7 +19,7 @@ from mmw_jax.draws import fold_in, stream, trial_key
 from mmw_jax.fastmath import scaled
 from mmw_jax.noise import BernoulliGaussian, Gaussian, Noise
 from mmw_jax.noise.base import as_matrix
-from mmw_jax.operators import Block, Matrix, Measurements, Sensing
+from mmw_jax.operators import Block, Matrix, Measurements, Sensing, to_virtual
 from mmw_jax.settings import Count, Faults, SettingError
 from mmw_jax.training import Dft, Training
 from mmw_jax.values import is_tracer
@@ -77,7 +77,15 @@ class ScenarioState(NamedTuple):
     channel: Any
     noise: Any
     sensing: Sensing
-    noiseless: Measurements
+    virtual: Matrix
+    """The time samples of the virtual channel, which is H in the DFT beams of both ends."""
+    constant: Measurements | None
+    """The noiseless block, if it is the same for all blocks."""
+
+    @property
+    def noiseless(self) -> Measurements:
+        """The last block without its noise."""
+        return self.sensing.measure_virtual(self.virtual) if self.constant is None else self.constant
 
 
 class Scenario(eqx.Module):
@@ -167,7 +175,9 @@ class Scenario(eqx.Module):
         channel = self.channel.init(self.key(trial, "channel"), self.link, jnp.asarray(trial))
         sensing = self.training.draw(fold_in(self.key(trial, "beams"), 0), self.link)
         noise = self.noise.start(self.key(trial, "noise state"), self.block_shape, self.link)
-        return ScenarioState(channel, noise, sensing, self._noiseless(channel, sensing))
+        varies = self.channel.moves or self.training.redrawn
+        constant = None if varies else self.link.to_time(sensing.measure(self._matrix(channel)))
+        return ScenarioState(channel, noise, sensing, self._virtual(channel), constant)
 
     def source(
         self, trial: ArrayLike
@@ -180,17 +190,15 @@ class Scenario(eqx.Module):
         fresh = self.observations == "fresh"
 
         def step(state: ScenarioState, index: Any) -> tuple[ScenarioState, Block]:
-            channel, noise, sensing, noiseless = state
             if self.channel.moves:
-                channel = self.channel.step(channel, fold_in(motion, index), self.link)
+                channel = self.channel.step(state.channel, fold_in(motion, index), self.link)
+                state = state._replace(channel=channel, virtual=self._virtual(channel))
             if self.training.redrawn:
-                sensing = self.training.draw(fold_in(beams, index), self.link)
-            if self.channel.moves or self.training.redrawn:
-                noiseless = self._noiseless(channel, sensing)
+                state = state._replace(sensing=self.training.draw(fold_in(beams, index), self.link))
             key = fold_in(noises, index * fresh)
-            samples, after = self.noise.block(noise, key, self.block_shape, self.link)
-            block = Block(noiseless + scaled(jnp.sqrt(self.background_variance), samples), sensing)
-            return ScenarioState(channel, after if fresh else noise, sensing, noiseless), block
+            samples, after = self.noise.block(state.noise, key, self.block_shape, self.link)
+            noisy = state.noiseless + scaled(jnp.sqrt(self.background_variance), samples)
+            return state._replace(noise=after) if fresh else state, Block(noisy, state.sensing)
 
         return step
 
@@ -198,8 +206,10 @@ class Scenario(eqx.Module):
         """The H that is to be estimated, of the shape `link.channel_shape`."""
         return self._matrix(state.channel)
 
-    def _noiseless(self, channel: Any, sensing: Sensing) -> Measurements:
-        return self.link.to_time(sensing.measure(self._matrix(channel)))
+    def _virtual(self, state: Any) -> Matrix:
+        if (own := self.channel.virtual(state)) is not None:
+            return own
+        return self.link.to_time(to_virtual(self.link, self._matrix(state)))
 
     def _matrix(self, state: Any) -> Matrix:
         matrix = self.channel.matrix(state)

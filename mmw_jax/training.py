@@ -10,9 +10,9 @@ from jax import lax
 from jaxtyping import Array, Complex, PRNGKeyArray
 
 from mmw_jax import draws
-from mmw_jax.arrays import Dictionary, Geometry, Link
-from mmw_jax.fastmath import orthogonal_part, power, product
-from mmw_jax.operators import IdentitySensing, KroneckerSensing, Sensing
+from mmw_jax.arrays import Link
+from mmw_jax.fastmath import exact_phasor, hermitian, power, scaled, stored
+from mmw_jax.operators import IdentitySensing, KroneckerSensing, MixedDftSensing, Sensing
 from mmw_jax.parts import Part, for_theory
 from mmw_jax.settings import SettingError
 
@@ -46,10 +46,6 @@ class Training(Part):
         return tx_beams * -(-rx_beams // link.rf_chains)
 
 
-def _dft_beams(geometry: Geometry) -> Complex[Array, "elements elements"]:
-    return jnp.asarray(Dictionary().atoms(geometry), complex)
-
-
 @final
 class Dft(Training):
     """Every DFT beam at both ends. With the default dictionary, Q = I."""
@@ -61,9 +57,7 @@ class Dft(Training):
         return link.dictionary.unitary
 
     def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
-        if link.dictionary.unitary:
-            return IdentitySensing(link)
-        return KroneckerSensing(link, _dft_beams(link.rx), _dft_beams(link.tx))
+        return IdentitySensing(link)
 
 
 class RandomTraining(Training):
@@ -83,7 +77,7 @@ class RandomTraining(Training):
 
     @abc.abstractmethod
     def _draw_end(
-        self, key: PRNGKeyArray, geometry: Geometry, beams: int, rf_chains: int
+        self, key: PRNGKeyArray, antennas: int, beams: int, rf_chains: int
     ) -> Complex[Array, "elements beams"]: ...
 
     @property
@@ -96,11 +90,12 @@ class RandomTraining(Training):
             self.tx_beams or self.beams or self._default_beams(link.tx.size),
         )
 
-    def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
-        rx_beams, tx_beams = self.shape(link)
-        combiner = self._draw_end(draws.stream(key, "rx"), link.rx, rx_beams, link.rf_chains)
-        precoder = self._draw_end(draws.stream(key, "tx"), link.tx, tx_beams, link.rf_chains)
-        return KroneckerSensing(link, combiner, precoder)
+    def _draw_ends(self, key: PRNGKeyArray, link: Link) -> list[Array]:
+        ends = zip(("rx", "tx"), link.shape, self.shape(link), strict=True)
+        return [
+            self._draw_end(draws.stream(key, end), antennas, beams, link.rf_chains)
+            for end, antennas, beams in ends
+        ]
 
 
 @final
@@ -119,24 +114,40 @@ class Hybrid(RandomTraining):
     def _default_beams(self, antennas: int) -> int:
         return max(1, 3 * antennas // 4)
 
+    def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
+        rx, tx = self._draw_ends(key, link)
+        return MixedDftSensing(link, hermitian(rx), tx)
+
     def _draw_end(
-        self, key: PRNGKeyArray, geometry: Geometry, beams: int, rf_chains: int
+        self, key: PRNGKeyArray, antennas: int, beams: int, rf_chains: int
     ) -> Complex[Array, "elements beams"]:
-        group, place = np.divmod(np.arange(geometry.size), rf_chains)
+        """The baseband matrix, which is block-diagonal. Only its blocks are drawn."""
+        group, place = np.divmod(np.arange(antennas), rf_chains)
         # The groups take beams in turn, so that they get equal shares where that is possible.
         owner = np.sort(group[np.argsort(place, kind="stable")][:beams])
-        mixing = draws.complex_normal(key, (geometry.size, beams)) * (group[:, None] == owner)
-        return product(_dft_beams(geometry), _orthonormalize(mixing))
+        first, share = np.searchsorted(owner, np.unique(owner)), np.bincount(owner)
+        column, row, block = np.indices((share.max(), rf_chains, len(share)))
+        row += block * rf_chains
+        blocks = draws.complex_normal_at(key, row * beams + first[block] + column)
+        blocks = _orthonormalize(jnp.where((row < antennas) & (column < share[block]), blocks, 0))
+        rows = blocks[np.arange(beams) - first[owner], :, owner].T
+        spread = jnp.tile(stored(lambda rows: rows, rows), (group[-1] + 1, 1))[:antennas]
+        return jnp.where(group[:, None] == owner, spread, 0)
 
 
-def _orthonormalize(columns: Complex[Array, "rows columns"]) -> Complex[Array, "rows columns"]:
-    """Gram–Schmidt, which keeps a block-diagonal pattern and turns Gaussian columns into Haar."""
+def _orthonormalize(
+    blocks: Complex[Array, "columns rows blocks"],
+) -> Complex[Array, "columns rows blocks"]:
+    """Gram–Schmidt on all blocks at once. Gaussian columns become Haar, and zero ones stay so."""
 
     def add(index: Array, basis: Array) -> Array:
-        column = orthogonal_part(basis, columns[:, index])
-        return basis.at[:, index].set(column * lax.rsqrt(power(column).sum()))
+        column = blocks[index]
+        for _ in range(2):  # The second pass removes what rounding left of the first.
+            column -= (basis * (basis.conj() * column).sum(1, keepdims=True)).sum(0)
+        energy = power(column).sum(0)
+        return basis.at[index].set(scaled(lax.rsqrt(jnp.where(energy > 0, energy, 1)), column))
 
-    return lax.fori_loop(0, columns.shape[1], add, jnp.zeros_like(columns))
+    return lax.fori_loop(0, len(blocks), add, jnp.zeros_like(blocks))
 
 
 @final
@@ -149,10 +160,13 @@ class RandomPhase(RandomTraining):
     def _default_beams(self, antennas: int) -> int:
         return max(1, antennas // 2)
 
+    def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
+        return KroneckerSensing(link, *self._draw_ends(key, link))
+
     def _draw_end(
-        self, key: PRNGKeyArray, geometry: Geometry, beams: int, rf_chains: int
+        self, key: PRNGKeyArray, antennas: int, beams: int, rf_chains: int
     ) -> Complex[Array, "elements beams"]:
-        turns = draws.uniform(key, (geometry.size, beams))
+        turns = draws.uniform(key, (antennas, beams))
         if self.phase_bits is not None:
             turns = jnp.floor(turns * 2**self.phase_bits) / 2**self.phase_bits
-        return jnp.exp(2j * jnp.pi * turns) / geometry.size**0.5
+        return stored(lambda turns: scaled(antennas**-0.5, exact_phasor(turns)), turns)

@@ -217,16 +217,11 @@ def advance(
 
 def score(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> Float[Array, " 2"]:
     """The means of |H − Ĥ|² and of |H|² over all entries."""
-    link, now = scenario.link, state.scenario
-    beamspace = for_link(estimator, link).beamspace_estimate(state.estimator)
-    if beamspace is None or not link.dictionary.unitary:
+    link, truth = scenario.link, state.scenario.virtual
+    virtual = for_link(estimator, link).virtual_estimate(state.estimator, link)
+    if virtual is None:
         return _score(*finish(scenario, estimator, state))
-    # A unitary Λ keeps both norms, and XLA transforms a still channel once, outside the loop.
-    if estimator.keeps_time_samples(link):
-        truth = link.to_time(scenario.truth(now)), now.noiseless
-    else:
-        truth = scenario.truth(now), link.to_subcarriers(now.noiseless)
-    return _score(now.sensing.analyze(*truth), beamspace)
+    return _score(truth if estimator.keeps_time_samples(link) else link.to_subcarriers(truth), virtual)
 
 
 def finish(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> tuple[Matrix, Matrix]:

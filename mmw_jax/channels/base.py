@@ -29,6 +29,10 @@ class Channel(Part):
         """H."""
         return state
 
+    def virtual(self, state: Any) -> Matrix | None:
+        """`link.to_time(to_virtual(link, H))`, if a model that moves has a faster way to it."""
+        return None
+
     @for_theory
     def true_paths(self, state: Any) -> Paths | None:
         """The paths whose sum is exactly H, for bounds and oracles, if there are such."""

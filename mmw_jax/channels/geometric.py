@@ -1,5 +1,6 @@
 """The paper's channel: a few paths (Eq. 1) with antenna correlation (Eq. 7–9), still or fading."""
 
+import functools
 import math
 from typing import Annotated, Any, NamedTuple, Self, final
 
@@ -11,11 +12,14 @@ from jaxtyping import Array, Complex, Int, PRNGKeyArray
 from mmw_jax import draws
 from mmw_jax.arrays import Link, Paths, correlation_root
 from mmw_jax.channels.base import Channel
-from mmw_jax.fastmath import product, scaled
-from mmw_jax.operators import Matrix
+from mmw_jax.fastmath import complex_product, hermitian, product, scaled
+from mmw_jax.operators import Matrix, to_virtual
 from mmw_jax.parts import derived, replaced
 from mmw_jax.settings import Fraction, SettingError
 from mmw_jax.values import is_tracer
+
+_FEW_PATHS = 8
+"""Up to this, a sum of the paths' own matrices is faster than forming and transforming H."""
 
 PathCount = Annotated[int, Ge(1), Le(4096)]
 Nanoseconds = Annotated[float, Ge(0), Le(1e6)]
@@ -27,6 +31,8 @@ class Rays(NamedTuple):
     paths: Paths
     rx: Complex[Array, "*band rx paths"]
     tx: Complex[Array, "*band tx paths"]
+    samples: Complex[Array, "paths *band rx tx"] | None = None
+    """Each path's virtual channel at a gain of 1, in time, if there are a few that fade."""
 
 
 class _Multipath(Channel):
@@ -54,7 +60,7 @@ class _Multipath(Channel):
         return Rays(paths, *(map(product, roots, ends) if roots else ends))
 
     def matrix(self, state: Rays) -> Matrix:
-        return product(state.rx * state.paths.gains, state.tx.conj().mT)
+        return complex_product(state.rx * state.paths.gains, hermitian(state.tx))
 
     def true_paths(self, state: Rays) -> Paths | None:
         correlated = self._is_correlated() if self.roots is None else self.roots
@@ -99,6 +105,18 @@ class GaussMarkov(_Multipath):
 
     def prepare(self, link: Link, seed: int) -> Self:
         return replaced(super().prepare(link, seed), decay=1 - self.coefficient)
+
+    def init(self, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> Rays:
+        rays = super().init(key, link, trial)
+        if self.paths > _FEW_PATHS:
+            return rays
+        rx, tx = (jnp.moveaxis(end, -1, 0)[..., None] for end in (rays.rx, rays.tx))
+        return rays._replace(samples=link.to_time(to_virtual(link, rx * hermitian(tx))))
+
+    def virtual(self, state: Rays) -> Matrix | None:
+        if state.samples is None:
+            return None
+        return functools.reduce(jnp.add, map(jnp.multiply, state.paths.gains, state.samples))
 
     def step(self, state: Rays, key: PRNGKeyArray, link: Link) -> Rays:
         decay = 1 - self.coefficient if self.decay is None else self.decay

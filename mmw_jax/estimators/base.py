@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.pilots import Pilots
-from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
+from mmw_jax.operators import Block, Matrix, Sensing
 from mmw_jax.parts import Part, for_theory, make, replaced, settings, settings_of
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Count, SettingError
@@ -115,12 +115,12 @@ class AdaptiveEstimator(Estimator):
     def estimate(self, state: Any, link: Link) -> Matrix:
         """Ĥ."""
 
-    def beamspace_estimate(self, state: Any) -> Beamspace | None:
-        """X̂, if Ĥ = Λ_rx·X̂·Λ_txᴴ. With a unitary Λ its error is then taken directly."""
+    def virtual_estimate(self, state: Any, link: Link) -> Matrix | None:
+        """Ĥ in the DFT beams of both ends, if it keeps that. Its error is then taken directly."""
         return None
 
     def keeps_time_samples(self, link: Link) -> bool:
-        """Whether `beamspace_estimate` is `link.to_time` of X̂, which has the same error."""
+        """Whether `virtual_estimate` gives `link.to_time` of that, which has the same error."""
         return False
 
     def is_adaptive(self) -> bool:

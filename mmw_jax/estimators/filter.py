@@ -15,9 +15,10 @@ from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
 from mmw_jax.arrays import Link
 from mmw_jax.draws import Shape
 from mmw_jax.estimators.base import DEFAULT_STEP_SIZE, AdaptiveEstimator, Estimator, default_step
+from mmw_jax.estimators.frame import Frame
 from mmw_jax.estimators.schedules import Constant, Schedule
-from mmw_jax.fastmath import inverse_magnitude, scaled
-from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
+from mmw_jax.fastmath import inverse_magnitude, scaled, stored
+from mmw_jax.operators import Beamspace, Block, Matrix, Sensing, from_virtual
 from mmw_jax.parts import for_theory, replaced, settings
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import InputError, NonNegative, Positive
@@ -130,7 +131,8 @@ class WeightedUpdate(NamedTuple):
 
 
 class FilterState(NamedTuple):
-    coefficients: Beamspace
+    coefficients: Matrix | Beamspace
+    """The virtual channel V̂. Zero attraction needs X̂ itself, which it keeps as `Frame` does."""
     weight: Any
     optimizer: optax.OptState
     blocks: Int[Array, ""]
@@ -145,6 +147,9 @@ class AdaptiveFilter(AdaptiveEstimator):
     With several subcarriers, the measurements are time samples and the beamspace is that of each
     subcarrier. The same beams serve all, so in the measurement domain the filter keeps ĥ as time
     samples too, and an iteration needs no DFT.
+
+    Nothing but zero attraction depends on X̂ except through Ĥ. So the filter keeps Ĥ, as the
+    virtual channel, and goes to a finer dictionary's coefficients only to weight them.
     """
 
     wideband: ClassVar[bool] = True
@@ -166,7 +171,11 @@ class AdaptiveFilter(AdaptiveEstimator):
         return self._setting("error_domain") or default
 
     def keeps_time_samples(self, link: Link) -> bool:
-        return self.domain(link) == "measurement"
+        return self.domain(link) == "measurement" or self.weight.is_unweighted()
+
+    @property
+    def _attracts(self) -> bool:
+        return self._setting("zero_attraction") is not None
 
     def prepare(self, link: Link, seed: int) -> Self:
         weight: Any = self.weight.prepare(link, seed)  # It may be a new one, with none of these.
@@ -175,46 +184,56 @@ class AdaptiveFilter(AdaptiveEstimator):
 
     def init(self, sensing: Sensing, key: PRNGKeyArray) -> FilterState:
         link = sensing.link
-        coefficients = jnp.zeros((*link.band, *link.beamspace_shape), complex)
+        kept = link.beamspace_shape if self._attracts else link.shape
+        coefficients = jnp.zeros((*link.band, *kept), complex)
         shape = sensing.shape if self.domain(link) == "measurement" else link.beamspace_shape
         weight = link.over_band(lambda: self.weight.init(key, shape))()
         return FilterState(coefficients, weight, self._optimizer().init(coefficients), jnp.int32(0))
 
     def step(self, state: FilterState, block: Block, key: PRNGKeyArray) -> FilterState:
         sensing, link = block.sensing, block.sensing.link
-        predicted = sensing.apply(state.coefficients)
-        if on_measurements := self.domain(link) == "measurement":
-            fit = Fit(predicted, block.measurements - predicted)
+        frame, predicted = Frame(link), sensing.measure_virtual(self.virtual_estimate(state, link))
+        if on_measurements := self.keeps_time_samples(link):
+            fit = Fit(predicted, error := block.measurements - predicted)
+            theta, weight = self._weigh(state, fit, key, link)
+            virtual = sensing.backproject_virtual(scaled(theta, error))
+            direction = frame.analyze(virtual) if self._attracts else frame.round_trip(virtual)
         else:
-            error = link.to_subcarriers(block.measurements) - predicted
-            fit = Fit(sensing.adjoint(predicted), sensing.adjoint(error))
-
-        def weigh(state: Any, fit: Fit) -> tuple[Array, Any]:
-            theta, following = _checked(self.weight.step(state, fit, key), fit.error.shape)
-            return jnp.broadcast_to(theta, fit.error.shape), following
-
-        theta, weight = link.over_band(weigh)(state.weight, fit)
-        if warm_start := self._setting("warm_start"):
-            theta = jnp.where(state.blocks < warm_start, 1, theta)
-        direction = scaled(theta, fit.error)
-        if on_measurements:
-            direction = sensing.adjoint(direction)
-        if (attraction := self._setting("zero_attraction")) is not None:
-            coefficients = self._by_subcarrier(state, link)
-            pull = scaled(attraction * inverse_magnitude(coefficients), coefficients)
+            both = predicted, link.to_subcarriers(block.measurements) - predicted
+            predicted, error = (frame.analyze(sensing.backproject_virtual(z)) for z in both)
+            fit = Fit(frame.uncentred(predicted), frame.uncentred(error))
+            theta, weight = self._weigh(state, fit, key, link)
+            if not link.dictionary.unitary:  # Each part of Θ⊙e would have its own copy of Θ.
+                theta = stored(lambda same: same, theta)
+            direction = scaled(theta, error)
+            direction = direction if self._attracts else frame.synthesize(direction)
+        if self._attracts:
+            own = self._by_subcarrier(state.coefficients, link)
+            pull = scaled(self._setting("zero_attraction") * inverse_magnitude(own), own)
             direction = direction - (link.to_time(pull) if on_measurements else pull)
         update, optimizer = self._optimizer().update(direction, state.optimizer)
         return FilterState(state.coefficients + update, weight, optimizer, state.blocks + 1)
 
-    def estimate(self, state: FilterState, link: Link) -> Matrix:
-        return link.synthesize(self._by_subcarrier(state, link))
+    def _weigh(
+        self, state: FilterState, fit: Fit, key: PRNGKeyArray, link: Link
+    ) -> tuple[Float[Array, "..."], Any]:
+        def one(own: Any, fit: Fit) -> tuple[Array, Any]:
+            theta, following = _checked(self.weight.step(own, fit, key), fit.error.shape)
+            return jnp.broadcast_to(theta, fit.error.shape), following
 
-    def _by_subcarrier(self, state: FilterState, link: Link) -> Beamspace:
-        kept = state.coefficients
+        theta, following = link.over_band(one)(state.weight, fit)
+        if warm_start := self._setting("warm_start"):
+            theta = jnp.where(state.blocks < warm_start, 1, theta)
+        return theta, following
+
+    def estimate(self, state: FilterState, link: Link) -> Matrix:
+        return from_virtual(link, self._by_subcarrier(self.virtual_estimate(state, link), link))
+
+    def _by_subcarrier(self, kept: Array, link: Link) -> Array:
         return link.to_subcarriers(kept) if self.keeps_time_samples(link) else kept
 
-    def beamspace_estimate(self, state: FilterState) -> Beamspace:
-        return state.coefficients
+    def virtual_estimate(self, state: FilterState, link: Link) -> Matrix:
+        return Frame(link).synthesize(state.coefficients) if self._attracts else state.coefficients
 
     def _optimizer(self) -> optax.GradientTransformation:
         step = optax.scale_by_schedule(self._setting("schedule").build(self.step_size))

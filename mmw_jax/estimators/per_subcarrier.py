@@ -9,7 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import AdaptiveEstimator, BatchEstimator
 from mmw_jax.estimators.pilots import Pilots, checked_estimate, narrowband
-from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
+from mmw_jax.operators import Block, Matrix, Sensing
 
 
 def for_link(estimator: Any, link: Link) -> Any:
@@ -50,6 +50,3 @@ class _Adaptive(AdaptiveEstimator):
 
     def estimate(self, state: Any, link: Link) -> Matrix:
         return link.over_band(lambda state: self.each.estimate(state, link.narrowband))(state)
-
-    def beamspace_estimate(self, state: Any) -> Beamspace | None:
-        return jax.vmap(self.each.beamspace_estimate)(state) if jax.tree.leaves(state) else None

@@ -86,9 +86,7 @@ def feature_sum(
     features: Features, difference: Complex[Array, "*shape"], total: Complex[Array, "*shape"]
 ) -> Float[Array, "*shape"]:
     """Φ(b)ᵀΦ(l) from b − l and b + l, by 2·cos x·cos y = cos(x − y) + cos(x + y)."""
-    planes = stored(
-        lambda *both: [part.ravel() for z in both for part in (z.real, z.imag)], difference, total
-    )
+    planes = [part.ravel() for z in (difference, total) for part in (z.real, z.imag)]
     doubled = stored(lambda rows: rows * jnp.array([1.0, 1.0, 2.0]), features, on_accelerators=True)
     summed = lax.platform_dependent(doubled, planes, cpu=_sum_for_cpu, default=_sum_for_accelerator)
     return (summed * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET).reshape(difference.shape)

@@ -122,7 +122,7 @@ def _warmed_peak(model: Any, trial: jax.Array) -> jax.Array:
     now, state = core.advance(
         scenario, estimator, trial, core.start(scenario, estimator, trial), 0, blocks
     )
-    predicted = now.sensing.apply(estimator.beamspace_estimate(state))
+    predicted = now.sensing.measure_virtual(estimator.virtual_estimate(state, scenario.link))
     return _peak(now, predicted, estimator.weighted_update().domain(scenario.link))
 
 

@@ -1,0 +1,87 @@
+"""Between the virtual channel V and the coefficients X of any dictionary, in real products.
+
+V = A_rx·X·A_txᴴ with A = DᴴΛ. If phases are taken from the array's centre, A is real, and it is a
+Kronecker product of one factor for each axis. Such coefficients differ from X by a phase each.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from mmw_jax.arrays import Dictionary, Geometry, Link
+from mmw_jax.fastmath import product, scaled
+from mmw_jax.operators import Beamspace, Matrix
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A link's dictionary, on centred coefficients. The default one has X = V, and costs nothing."""
+
+    link: Link
+
+    def analyze(self, virtual: Matrix) -> Beamspace:
+        """A_rxᴴ·V·A_tx, centred."""
+        if self.link.dictionary.unitary:
+            return virtual
+        rx, tx = self._factors()
+        centred = virtual * self._phases(Dictionary()).conj()
+        return _by_part(lambda part: _left([a.T for a in rx], product(part, tx)), centred)
+
+    def synthesize(self, centred: Beamspace) -> Matrix:
+        """V, the adjoint of `analyze`."""
+        if self.link.dictionary.unitary:
+            return centred
+        rx, tx = self._factors()
+        virtual = _by_part(lambda part: product(_left(rx, part, reverse=True), tx.T), centred)
+        return virtual * self._phases(Dictionary())
+
+    def round_trip(self, virtual: Matrix) -> Matrix:
+        """`synthesize` of `analyze`. On a cosine grid, which is a tight frame, that is a gain."""
+        if self.link.dictionary.spacing == "cosine":
+            return scaled(self.link.dictionary_gain, virtual)
+        return self.synthesize(self.analyze(virtual))
+
+    def uncentred(self, centred: Beamspace) -> Beamspace:
+        """X."""
+        dictionary = self.link.dictionary
+        return centred if dictionary.unitary else centred * self._phases(dictionary)
+
+    def _factors(self) -> tuple[list[Float[Array, "n atoms"]], Float[Array, "tx tx_atoms"]]:
+        """A of each receive axis, and of the transmitter whole: its axes are too short to gain."""
+        ends = [*map(Geometry, self.link.rx.axes.values()), self.link.tx]
+        *rx, tx = (jnp.asarray(_real_factor(self.link.dictionary, end), float) for end in ends)
+        return rx, tx
+
+    def _phases(self, dictionary: Dictionary) -> Array:
+        rx, tx = (_centring(dictionary, end) for end in (self.link.rx, self.link.tx))
+        return jnp.asarray(rx, complex)[:, None] * jnp.asarray(tx.conj(), complex)
+
+
+def _centring(dictionary: Dictionary, geometry: Geometry) -> np.ndarray:
+    """The factor on each atom that makes its phase zero at the centre of the array."""
+    return np.exp(1j * np.pi * dictionary.cosines(geometry) @ geometry.positions.mean(axis=0))
+
+
+def _real_factor(dictionary: Dictionary, geometry: Geometry) -> np.ndarray:
+    beams, atoms = (d.atoms(geometry) * _centring(d, geometry) for d in (Dictionary(), dictionary))
+    return (beams.conj().T @ atoms).real
+
+
+def _by_part(function: Callable[[Array], Array], values: Array) -> Array:
+    return lax.complex(*function(jnp.stack([values.real, values.imag])))
+
+
+def _left(factors: list[Array], matrices: Array, reverse: bool = False) -> Array:
+    """The Kronecker product of `factors`, times each matrix, one factor at a time."""
+    band, sizes = matrices.shape[:-2], [factor.shape[1] for factor in factors]
+    result = matrices
+    for axis in sorted(range(len(factors)), reverse=reverse):
+        result = result.reshape(-1, sizes[axis], np.prod([*sizes[axis + 1 :], matrices.shape[-1]]))
+        # With a factor of its own for each matrix, under vmap too, XLA transposes none of them.
+        result = product(jnp.where(True, factors[axis], result[:, :1, :1]), result)
+        sizes[axis] = len(factors[axis])
+    return result.reshape(*band, -1, matrices.shape[-1])
