@@ -14,6 +14,7 @@ from mmw_jax.tracing import numerics
 
 slow = pytest.mark.slow
 BASE = {"array": [4, 2], "iterations": 2, "training": {"type": "random_phase"}, "snr_db": [10, 20]}
+BASE |= {"keep_estimates": 1}
 MODELS = [
     {"training": {"type": "dft"}},
     {"training": {"type": "hybrid", "redraw": True}, "data_streams": 2},
@@ -28,18 +29,9 @@ def lowered(platform, estimator, settings):
     study = config.load(BASE | {"estimators": {"it": estimator}}, settings)
     work = Simulation([row.cell for row in study.rows], devices.select("cpu"))
     with numerics("float32"):
-        given = work.leaves, work.devices.put(np.arange(4, dtype=np.int32), by_trial=True)
-        calls = [(work.solve, given)]
-        if work.adaptive:
-            state = work.start.eval_shape(*given)
-            calls = [
-                (work.start, given),
-                (work.advance, (*given, state, *work.stops([0]))),
-                (work.finish, (*given, state)),
-            ]
         return "\n".join(
             function.trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
-            for function, arguments in calls
+            for function, *arguments in work.calls(4)
         )
 
 

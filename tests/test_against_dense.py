@@ -23,7 +23,7 @@ def engine_estimates(simulation):
     found = []
     with numerics(simulation.precision):
         trials = simulation.devices.put(np.arange(TRIALS, dtype=np.int32), by_trial=True)
-        state = simulation.start(simulation.leaves, trials)
+        state = simulation.start(trials)
         for step in range(STEPS):
             stops = simulation.stops([step, step + 1])
             state, _ = simulation.advance(simulation.leaves, trials, state, *stops)

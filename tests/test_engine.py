@@ -1,6 +1,6 @@
 """Chunks, devices and sweep positions change no number, and memory is bounded."""
 
-import logging
+import threading
 
 import command
 import jax
@@ -27,6 +27,22 @@ def simulation(experiment, count=2):
 
 def curves(work, trials, chunk=None):
     return Outcomes.union([cells[0] for cells in work.run(np.arange(trials), chunk)]).curves
+
+
+@pytest.fixture
+def compiles(caplog):
+    """The thread of each compilation from here on. `jax.log_compiles` sees only its own."""
+    threads = []
+
+    def note(record):
+        if "Finished XLA compilation" in record.getMessage():
+            threads.append(threading.current_thread())
+
+    caplog.handler.addFilter(note)
+    jax.config.update("jax_log_compiles", True)
+    yield threads
+    jax.config.update("jax_log_compiles", False)
+    caplog.handler.removeFilter(note)
 
 
 @pytest.fixture(scope="module")
@@ -68,18 +84,43 @@ def test_another_seed_gives_other_trials(reference):
 
 
 @pytest.mark.core
-def test_numbers_are_swept_without_compiling_again(caplog):
+def test_numbers_are_swept_without_compiling_again(compiles):
     def compilations(settings):
         axes = ["snr_db", "step_size", "noise.probability", "noise.variance_ratio"]
+        compiles.clear()
         sweep = dict(zip(axes, settings, strict=True))
-        caplog.clear()
-        with jax.log_compiles(), caplog.at_level(logging.WARNING):
-            mmw_jax.run(SMALL | LMS | {"array": 3, "sweep": sweep}, quiet=True)
-        return sum("Finished XLA compilation" in line for line in caplog.messages)
+        mmw_jax.run(SMALL | LMS | {"array": 3, "sweep": sweep}, quiet=True)
+        return len(compiles)
 
     first = compilations([[0, 10], [0.1, 0.2], [0, 0.1], [10, 100]])
-    assert 0 < first <= 3  # For 16 points: the start, the iteration and the theory's draws.
+    assert 0 < first <= 4  # For 16 points: two first states, the iteration and the theory's draws.
     assert compilations([[5, 7], [0.3, 0.4], [0.2, 0.3], [2, 3]]) == 0
+
+
+def test_later_batches_are_compiled_on_other_threads_and_share_the_scenarios_start(compiles):
+    mmw_jax.run(SMALL | {"array": 2, "estimators": ["lms", "sign"]}, quiet=True)
+    assert 0 < len(compiles) <= 6
+    assert threading.main_thread() not in compiles
+
+
+def test_a_batch_estimators_first_chunk_fits_in_memory_and_in_time(monkeypatch):
+    def first(settings, estimator):
+        return simulation(SMALL | settings | {"estimators": estimator}).first_chunk(10**5)
+
+    assert first({"iterations": 10**6}, "ls") < first({"iterations": 1}, "ls") / 50
+    monkeypatch.setattr(devices.Devices, "memory", 10**6)
+    work = simulation(SMALL | {"iterations": 1, "estimators": "omp"})
+    assert 10**4 < work.memory(work.first_chunk(10**5)) <= 10**6
+
+
+def test_a_chunk_that_the_compiler_refuses_is_made_smaller(monkeypatch):
+    def memory(chunk):
+        if chunk > 100:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Ran out of memory in hbm")
+        return 1
+
+    monkeypatch.setattr(work := simulation(SMALL | LMS), "memory", memory)
+    assert 25 <= work.chunk_size(10**4) <= 100
 
 
 def test_a_large_batch_is_chunked_without_being_asked(monkeypatch):

@@ -16,7 +16,7 @@ import numpy as np
 from mmw_jax import plugins, tracing
 from mmw_jax import trial as core
 from mmw_jax.draws import trial_key
-from mmw_jax.engine.simulation import Cell, whole
+from mmw_jax.engine.simulation import Cell, largest_array, whole
 from mmw_jax.parts import Part, replaced
 from mmw_jax.scenario import PARTS, Scenario
 from mmw_jax.settings import InputError, SettingError
@@ -61,7 +61,7 @@ def check(cell: Cell, precision: str) -> None:
             elif tracing.has_user_code(estimator):
                 check_draws(whole, model)
             elif not estimator.is_adaptive():
-                tracing.trace(whole, model)
+                largest_array(model, precision)
         for label, metric in cell.metrics.items():
             if tracing.has_user_code(metric):
                 with explained(f"metrics.{label}", metric):

@@ -59,13 +59,21 @@ class Devices:
     def local(self) -> "Devices":
         return self if self.hosts == 1 else Devices.of(self.backend, self.mesh.local_devices)
 
-    def put(self, array: np.ndarray, by_trial: bool = False) -> jax.Array:
-        """The array on every device, or shared out along its first axis."""
+    def type_of(self, array: Any, by_trial: bool = False) -> jax.ShapeDtypeStruct:
+        """The type of such an array on every device, or shared out along its first axis."""
         spec = PartitionSpec(TRIAL_AXIS) if by_trial else PartitionSpec()
-        array = np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
-        return jax.make_array_from_callback(
-            array.shape, NamedSharding(self.mesh, spec), array.__getitem__
+        return jax.ShapeDtypeStruct(
+            array.shape,
+            jax.dtypes.canonicalize_dtype(array.dtype, allow_extended_dtype=True),
+            sharding=NamedSharding(self.mesh, spec),
+            weak_type=getattr(array, "weak_type", False),
         )
+
+    def put(self, array: np.ndarray, by_trial: bool = False) -> jax.Array:
+        """The array on the devices, with that type."""
+        placed = self.type_of(array, by_trial)
+        array = np.asarray(array, placed.dtype)
+        return jax.make_array_from_callback(array.shape, placed.sharding, array.__getitem__)
 
     def fetch(self, arrays: Any) -> Any:
         """Arrays that are shared out by trial, whole and on the host."""

@@ -1,9 +1,12 @@
 """What a run takes: its distinct cells in batches, of which it computes what the store lacks."""
 
+import collections
+import contextlib
+import functools
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +15,7 @@ import numpy as np
 from mmw_jax.engine import impulses
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.fingerprint import Fingerprints, Unidentified
+from mmw_jax.engine.overlap import Background
 from mmw_jax.engine.predictions import Predictor
 from mmw_jax.engine.program import CHUNK_COEFFICIENTS, coefficients
 from mmw_jax.engine.simulation import Cell, Simulation
@@ -21,6 +25,8 @@ from mmw_jax.results.outcomes import Outcomes
 from mmw_jax.tracing import Structure
 
 MAX_POINTS_PER_BATCH = 16
+BATCHES_AHEAD = 8
+"""So many batches are compiled, and their theory computed, before their turn."""
 SAVE_SECONDS = 1.0
 """Chunks that finish within this time of the last save share a file with the next."""
 
@@ -60,6 +66,7 @@ class Plan:
         fresh: bool = False,
     ) -> None:
         self.devices, self.store, self.fresh = devices, store, fresh
+        self.background, self.predictor = Background(), Predictor(devices)
         fingerprints, distinct = Fingerprints(), dict[Any, Task]()
         for task in tasks:
             try:
@@ -89,30 +96,53 @@ class Plan:
             self.batches += [group[i : i + size] for i in range(0, len(group), size)]
         self.tasks = [task for batch in self.batches for task in batch]
 
-    def simulation(self, batch: list[Task]) -> Simulation:
-        return Simulation([task.cell for task in batch], self.devices, batch[0].precision)
+    def simulation(self, batch: Sequence[Task]) -> Simulation:
+        cells = [task.cell for task in batch]
+        return Simulation(cells, self.devices, batch[0].precision, self.background)
 
-    def execute(self, progress: Progress) -> tuple[dict[Task, dict[str, Any]], bool]:
-        """Each task's variables, and whether an interrupt left them with only what was done."""
-        predictor, values, stopped = Predictor(self.devices), dict[Task, Any](), False
-        for batch in self.batches:
-            # The store is read again, as files may have come or gone since the plan was made.
-            parts = {task: self._stored(task) for task in batch}
-            values |= {task: {"reused_trials": sum(map(len, parts[task]))} for task in batch}
-            unsampled: list[Task] = []
-            try:
-                if not stopped:
-                    self._compute(parts, progress)
-                    unsampled = self._with_unsampled_impulses(batch, progress)
-                    for task in batch:
-                        progress(task, 0)
-                        values[task] |= predictor.columns(task.cell, task.trials)
-            except KeyboardInterrupt:
-                stopped = True
-            metrics = batch[0].cell.metric_columns()
-            for task in batch:
-                values[task] |= _variables(task, parts[task], metrics, task in unsampled)
+    def execute(
+        self, progress: Progress, jobs: Sequence[Callable[[], Any]] = ()
+    ) -> tuple[dict[Task, dict[str, Any]], bool]:
+        """Each task's variables, and whether an interrupt left them with only what was done.
+
+        `jobs` are run if there is time to spare while the devices or the compiler work.
+        """
+        values, stopped = dict[Task, Any](), False
+        prepare = functools.cache(self._prepare)
+        predict = functools.cache(lambda task: self.predictor.columns(task.cell, task.trials))
+        with contextlib.closing(self.background):
+            for number, batch in enumerate(self.batches):
+                ahead = list(map(tuple, self.batches[number : number + BATCHES_AHEAD]))
+                self.background.jobs = collections.deque([
+                    *(functools.partial(prepare, later) for later in ahead),
+                    *(functools.partial(predict, task) for later in ahead for task in later),
+                    *jobs,
+                ])  # fmt: skip
+                # The store is read again, as files may have come or gone since the plan was made.
+                parts = {task: self._stored(task) for task in batch}
+                values |= {task: {"reused_trials": sum(map(len, parts[task]))} for task in batch}
+                unsampled: list[Task] = []
+                try:
+                    if not stopped:
+                        self._compute(parts, progress)
+                        unsampled = self._with_unsampled_impulses(batch, progress)
+                        for task in batch:
+                            progress(task, 0)
+                            values[task] |= predict(task)
+                except KeyboardInterrupt:
+                    stopped = True
+                    self.background.close()
+                metrics = batch[0].cell.metric_columns()
+                for task in batch:
+                    values[task] |= _variables(task, parts[task], metrics, task in unsampled)
         return values, stopped
+
+    def _prepare(self, batch: Sequence[Task]) -> None:
+        """Begins to compile what the batch and its theory will call."""
+        first, simulation = batch[0], self.simulation(batch)
+        if missing := first.trials - first.reused:
+            simulation.compile(simulation.first_chunk(missing))
+        self.predictor.prepare(first.cell, first.trials, self.background)
 
     def _with_unsampled_impulses(self, batch: list[Task], progress: Progress) -> list[Task]:
         """The tasks whose mean lies in such impulses. Their probes are stored as any trials are."""

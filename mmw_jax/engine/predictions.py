@@ -8,11 +8,13 @@ import numpy as np
 
 from mmw_jax import theory
 from mmw_jax.engine.devices import Devices
+from mmw_jax.engine.overlap import Background
 from mmw_jax.engine.program import Program
 from mmw_jax.engine.simulation import Cell
 from mmw_jax.results.outcomes import CURVE_TRIALS
 from mmw_jax.results.statistics import decibels
 from mmw_jax.scenario import Scenario
+from mmw_jax.tracing import numerics
 from mmw_jax.trial import recorded_iterations
 
 MAX_ENTRIES = 2**24
@@ -20,9 +22,12 @@ MAX_ENTRIES = 2**24
 
 def draw(scenario: Scenario, trials: int, devices: Devices) -> theory.Draws:
     """The channels and beams of trials 0 to `trials` − 1, on the host."""
-    program = Program([scenario.channels_and_beams()], _entries(scenario), devices.local())
-    found = program.map(_drawn, np.arange(trials))
+    found = _program(scenario, devices).map(_drawn, np.arange(trials))
     return theory.Draws(*jax.tree.map(lambda x: x.astype(np.result_type(x, float)), found))
+
+
+def _program(scenario: Scenario, devices: Devices) -> Program:
+    return Program([scenario.channels_and_beams()], _entries(scenario), devices.local())
 
 
 def _drawn(scenario: Scenario, trial: jax.Array) -> tuple[Any, ...]:
@@ -35,6 +40,10 @@ def _entries(scenario: Scenario) -> int:
     return max(*scenario.link.shape, *scenario.block_shape) ** 2
 
 
+def _count(scenario: Scenario, trials: int) -> int:
+    return min(trials, CURVE_TRIALS, max(1, MAX_ENTRIES // _entries(scenario)))
+
+
 class Predictor:
     """Keeps the latest draws, which neighbouring cells mostly share."""
 
@@ -42,10 +51,15 @@ class Predictor:
         self.devices = devices
         self._latest: tuple[Any, theory.Draws] | None = None
 
+    def prepare(self, cell: Cell, trials: int, background: Background) -> None:
+        """Begins to compile what `columns` will call."""
+        count = _count(cell.scenario, trials)
+        _program(cell.scenario, self.devices).prepare_map(_drawn, count, background)
+
+    @numerics("float32")  # It may run in the midst of a batch in float64.
     def columns(self, cell: Cell, trials: int) -> dict[str, Any]:
         scenario, blocks = cell.scenario, cell.blocks
-        count = min(trials, CURVE_TRIALS, max(1, MAX_ENTRIES // _entries(scenario)))
-        wanted = scenario.channels_and_beams(), count
+        wanted = scenario.channels_and_beams(), _count(scenario, trials)
         if self._latest is None or not eqx.tree_equal(self._latest[0], wanted):
             self._latest = wanted, draw(*wanted, self.devices)
         draws = self._latest[1]

@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from mmw_jax.engine.devices import TRIAL_AXIS, Devices, one_blas_thread
+from mmw_jax.engine.overlap import Background, call
 from mmw_jax.scenario import Scenario
 from mmw_jax.tracing import Structure, has_user_code, numerics, traced_leaves
 
@@ -76,22 +77,39 @@ class Program:
         padded = np.pad(trials, (0, chunk - len(trials)), "edge").astype(np.int32)
         return self.devices.put(padded, by_trial=True)
 
+    def inputs(self, chunk: int) -> tuple[Any, Any]:
+        """The types of `leaves` and of `indices`, from which a program can be compiled."""
+        indices = self.devices.type_of(np.empty(chunk, np.int32), by_trial=True)
+        return list(map(self.devices.type_of, self.host_leaves)), indices
+
     def memory(self, chunk: int) -> int:
         """The bytes that a chunk of this size takes on each device, where that is known."""
         return 0
 
+    def most_trials(self) -> int:
+        """The trials that suit one device, by what is known before compiling."""
+        return min(CHUNK_COEFFICIENTS[self.devices.backend] // self.load, MAX_TRIALS_PER_DEVICE)
+
+    def first_chunk(self, trials: int, most: int | None = None) -> int:
+        """The size of equal chunks with at most so many trials on each device."""
+        count, most = self.devices.count, max(1, most or self.most_trials())
+        return count * math.ceil(trials / (math.ceil(trials / (most * count)) * count))
+
     def chunk_size(self, trials: int) -> int:
-        """Trials per chunk: as many as suit the devices and fit their memory, in equal chunks."""
-        count = self.devices.count
-        most = min(
-            max(1, CHUNK_COEFFICIENTS[self.devices.backend] // self.load), MAX_TRIALS_PER_DEVICE
-        )
+        """Trials per chunk: `first_chunk`, or fewer if the compiler finds that those do not fit."""
+        chunk = self.first_chunk(trials)
         while True:
-            each = math.ceil(trials / (math.ceil(trials / (most * count)) * count))
-            share = self.memory(each * count) / self.devices.memory
+            each = chunk // self.devices.count
+            try:
+                share = self.memory(chunk) / self.devices.memory
+            except jax.errors.JaxRuntimeError as error:  # A TPU refuses to compile such a chunk.
+                if not _is_out_of_memory(error) or each == 1:
+                    raise
+                share = 4
             most = self.devices.agree_on(each if share <= 1 else max(1, int(each / share)))
             if most == each:
-                return each * count
+                return chunk
+            chunk = self.first_chunk(trials, most)
 
     def chunks(
         self, work: Callable[[np.ndarray, jax.Array], Any], trials: np.ndarray, chunk: int | None
@@ -104,8 +122,7 @@ class Program:
                 with numerics(self.precision), one_blas_thread():
                     done = work(part, self.indices(part, each * count))
             except jax.errors.JaxRuntimeError as error:
-                full = "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
-                if not full or each == 1 or self.devices.hosts > 1:
+                if not _is_out_of_memory(error) or each == 1 or self.devices.hosts > 1:
                     raise
                 each //= 2
                 continue
@@ -116,10 +133,19 @@ class Program:
         """`function(model, trial)` for the first model and each trial, stacked on the host."""
 
         def work(part: np.ndarray, indices: jax.Array) -> Any:
-            found = self.devices.fetch(self.jitted(function)(self.leaves, indices))
+            found = self.devices.fetch(call(self.jitted(function), self.leaves, indices))
             return jax.tree.map(lambda rows: rows[: len(part), 0], found)
 
         return jax.tree.map(lambda *rows: np.concatenate(rows), *self.chunks(work, trials, None))
+
+    def prepare_map(self, function: Callable[..., Any], trials: int, later: Background) -> None:
+        """Begins to compile what `map` will call."""
+        with numerics(self.precision):
+            later.compile(self.jitted(function), *self.inputs(self.first_chunk(trials)))
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
 
 
 def _jit(

@@ -4,6 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,21 +13,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mmw_jax import tracing
 from mmw_jax import trial as core
 from mmw_jax.engine.devices import Devices
-from mmw_jax.engine.program import Program, coefficients
+from mmw_jax.engine.overlap import Background, call, executable
+from mmw_jax.engine.program import CHUNK_COEFFICIENTS, Program, coefficients
 from mmw_jax.metrics import Metric, columns
 from mmw_jax.results.outcomes import CURVE_TRIALS, WINDOWS, Outcomes
-from mmw_jax.scenario import Scenario
+from mmw_jax.scenario import Scenario, ScenarioState
 from mmw_jax.settings import SettingError
 from mmw_jax.tracing import numerics
 
 Tick = Callable[[float], None]
 """Called between calls to the device, with the trial-iterations done since the last time."""
 
-STOPS_PER_CALL = 64
+STOPS_PER_CALL = 256
 CALL_SECONDS = 0.4
 LONGEST_STRIDE = 32
+
+# A batch estimator's call gets the work of so many iterations of LMS on a full chunk: about a
+# second. A trial is taken to hold a few arrays like its largest, and to pass over that many times.
+_CALL_ITERATIONS = 2**14
+_LARGEST_COPIES = 8
+_LARGEST_PASSES = 64
 
 
 class Model(NamedTuple):
@@ -101,8 +110,30 @@ def _measured(model: Model, trial: jax.Array, *matrices: jax.Array) -> tuple[jax
     return jnp.array(values, float), jnp.stack(matrices).astype(complex)
 
 
-def _start(model: Model, trial: jax.Array) -> core.State:
-    return core.start(model.scenario, model.estimator, trial)
+def largest_array(model: Model, precision: str) -> int:
+    """The bytes of the largest array in a batch estimator's trial, found by tracing it."""
+    model = model._replace(metrics=())
+    cached = not tracing.has_user_code(model)
+    find = _largest_array if cached else _largest_array.__wrapped__
+    return find(tracing.Structure.of(model), precision)
+
+
+@functools.lru_cache(maxsize=256)
+def _largest_array(structure: tracing.Structure, precision: str) -> int:
+    types = [leaf for leaf in structure.leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
+    with numerics(precision):
+        traced = jax.make_jaxpr(lambda leaves, trial: whole(structure.fill(leaves), trial))
+        steps = [step for jaxpr in tracing.jaxprs(traced(types, np.int32(0))) for step in jaxpr.eqns]
+    arrays = (v.aval for step in steps for v in step.outvars if hasattr(v.aval, "dtype"))
+    return max(array.size * array.dtype.itemsize for array in arrays)
+
+
+def _start_scenario(scenario: Scenario, trial: jax.Array) -> ScenarioState:
+    return scenario.init(trial)
+
+
+def _start_estimator(model: Model, trial: jax.Array) -> Any:
+    return core.start(model.scenario, model.estimator, trial).estimator
 
 
 def _advance(model: Model, trial: jax.Array, state: core.State, stops: Any, count: Any) -> Any:
@@ -170,43 +201,87 @@ def reduce(
 
 
 class Simulation(Program):
-    """Cells that differ only in traced values, and so run side by side in one program."""
+    """Cells that differ only in traced values, and so run side by side in one program.
 
-    def __init__(self, cells: Sequence[Cell], devices: Devices, precision: str = "float32") -> None:
-        first, self.cells, self._span = cells[0], cells, 1
+    While the devices work, the host runs the jobs of `background`.
+    """
+
+    def __init__(
+        self,
+        cells: Sequence[Cell],
+        devices: Devices,
+        precision: str = "float32",
+        background: Background | None = None,
+    ) -> None:
+        first, self.cells, self.background = cells[0], cells, background or Background()
         self.adaptive = first.estimator.is_adaptive()
         length = stride(first.blocks, devices.backend) if self.adaptive else 1
         models = [cell.model._replace(stride=length) for cell in cells]
         super().__init__(models, coefficients(first.scenario), devices, precision)
         self.recorded = np.array([0, first.blocks]) if first.recorded is None else first.recorded
-        self.solve, self.start = self.jitted(whole), self.jitted(_start)
+        # The first states are two programs, so that all estimators share that of the scenario.
+        self.scenarios = Program([cell.scenario for cell in cells], 1, devices, precision)
+        self.start_scenario = self.scenarios.jitted(_start_scenario)
+        self.solve, self.start_estimator = self.jitted(whole), self.jitted(_start_estimator)
         self.advance, self.finish = self.jitted(_advance, 1, 2), self.jitted(_finish, 1)
+        self._span, self._span_is_known = 1, False
+
+    def most_trials(self) -> int:
+        most = super().most_trials()
+        if self.adaptive:
+            return most
+        cell, points = self.cells[0], len(self.cells)
+        largest = points * largest_array(cell.model, self.precision)
+        work = self.load * cell.estimator.relative_cost(cell.iterations)
+        work = max(work, _LARGEST_PASSES * largest / np.dtype(np.complex64).itemsize)
+        in_time = int(CHUNK_COEFFICIENTS[self.devices.backend] * _CALL_ITERATIONS / work)
+        return min(most, in_time, self.devices.memory // (_LARGEST_COPIES * largest))
+
+    def calls(self, chunk: int) -> list[tuple[Any, ...]]:
+        """Each jitted function that a chunk calls, with its arguments' types. The main one leads."""
+        with numerics(self.precision):
+            given, scenarios = self.inputs(chunk), self.scenarios.inputs(chunk)
+            if not self.adaptive:
+                return [(self.solve, *given)]
+            starts = [(self.start_scenario, *scenarios), (self.start_estimator, *given)]
+            state = core.State(*(start.eval_shape(*inputs) for start, *inputs in starts))
+            state = jax.tree.map(functools.partial(self.devices.type_of, by_trial=True), state)
+            stops = map(self.devices.type_of, _padded([0]))
+            ends = [(self.finish, *given, state)] * self._measures(0)
+            return [(self.advance, *given, state, *stops), *starts, *ends]
+
+    def compile(self, chunk: int) -> list[Future[Any]]:
+        """Begins to compile all of `calls`."""
+        with numerics(self.precision):
+            return [self.background.compile(*each) for each in self.calls(chunk)]
 
     def memory(self, chunk: int) -> int:
         """The bytes that the main program takes on each device. It compiles that program."""
-        main, given = self.solve, [self.leaves, trials := self.indices(np.zeros(1), chunk)]
         with numerics(self.precision):
-            if self.adaptive:
-                state = jax.tree.map(
-                    lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=trials.sharding),
-                    self.start.eval_shape(*given),
-                )
-                main, given = self.advance, [*given, state, *self.stops([0])]
-            use = main.lower(*given).compile().memory_analysis()
+            use = executable(*self.calls(chunk)[0]).memory_analysis()
         held = use.argument_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes
         return held + use.temp_size_in_bytes
 
     def warm_up(self, chunk: int) -> None:
         """Compiles all that a chunk of this size calls, so that a timing leaves it out."""
-        self.memory(chunk)
+        for future in self.compile(chunk):
+            future.result()
         if self.adaptive:
             with numerics(self.precision):
                 self._iterate(np.zeros(1), self.indices(np.zeros(1), chunk), self.recorded[:1])
+
+    def start(self, indices: jax.Array) -> core.State:
+        """The state of these trials before their first block."""
+        scenario = call(self.start_scenario, self.scenarios.leaves, indices)
+        return core.State(scenario, call(self.start_estimator, self.leaves, indices))
 
     def run(
         self, trials: np.ndarray, chunk: int | None = None, tick: Tick = lambda done: None
     ) -> Iterator[list[Outcomes]]:
         """Each chunk's outcomes, cell by cell."""
+        if chunk is None:
+            compiling = self.compile(self.first_chunk(len(trials)))
+            self._wait(lambda: all(future.done() for future in compiling), tick)
 
         def work(part: np.ndarray, indices: jax.Array) -> list[Outcomes]:
             if self.adaptive:
@@ -223,13 +298,15 @@ class Simulation(Program):
             if not self.adaptive:
                 tick(len(outcomes[0]) * self.recorded[-1])
 
+    def _wait(self, is_ready: Callable[[], bool], tick: Tick) -> None:
+        """Several hosts must tick equally often, and so do not tick while they wait."""
+        self.background.wait(is_ready, lambda: self.devices.hosts == 1 and tick(0))
+
     def _solve(self, indices: jax.Array, tick: Tick) -> tuple[np.ndarray, ...]:
         """A batch estimator is one call however long it takes, so this ticks while it waits."""
         tick(0)
-        running, began = self.solve(self.leaves, indices), time.perf_counter()
-        while self.devices.hosts == 1 and not running[0].is_ready():
-            time.sleep(min(CALL_SECONDS, (time.perf_counter() - began) / 50))
-            tick(0)
+        running = call(self.solve, self.leaves, indices)
+        self._wait(running[0].is_ready, tick)
         errors, measured = self.devices.fetch(running)
         return errors, errors[..., :1], *measured
 
@@ -237,16 +314,18 @@ class Simulation(Program):
         self, part: np.ndarray, indices: jax.Array, pending: np.ndarray, tick: Tick = lambda _: None
     ) -> tuple[np.ndarray, ...]:
         """Errors, channel powers, metrics and matrices, each with the axes trials × points."""
-        state, scores, position = self.start(self.leaves, indices), [], 0
+        state, scores, position = self.start(indices), [], 0
         while len(pending):
             due = pending[pending <= position + self._span][:STOPS_PER_CALL]
             stops = [position, *(due if len(due) else [position + self._span])]
             began = time.perf_counter()
-            state, taken = self.advance(self.leaves, indices, state, *self.stops(stops))
+            state, taken = call(self.advance, self.leaves, indices, state, *self.stops(stops))
+            timed = not (self._span_is_known and self.background.work_until(taken.is_ready))
             scores.append(self.devices.fetch(taken)[:, :, : len(due)].copy())
             done, position, pending = stops[-1] - position, stops[-1], pending[len(due) :]
-            fits = done * CALL_SECONDS / (time.perf_counter() - began)
+            fits = done * CALL_SECONDS / (time.perf_counter() - began) if timed else self._span
             if done and len(pending):
+                self._span_is_known = fits <= 8 * self._span
                 self._span = self.devices.agree_on(int(np.clip(fits, 1, 8 * self._span)))
             tick(done * len(part))
         cell, points = self.cells[0], len(self.cells)
@@ -254,10 +333,18 @@ class Simulation(Program):
             np.zeros((len(part), points, 0)),
             np.zeros((0, points, 2, *cell.scenario.link.shape)),
         )
-        if cell.metrics or part[0] < cell.keep_estimates:
-            measured = self.devices.fetch(self.finish(self.leaves, indices, state))
+        if self._measures(part[0]):
+            measured = self.devices.fetch(call(self.finish, self.leaves, indices, state))
         return *np.moveaxis(np.concatenate(scores, axis=2), -1, 0), *measured
 
-    def stops(self, stops: Sequence[int]) -> tuple[jax.Array, jax.Array]:
-        padded = np.pad(np.array(stops, np.int32), (0, STOPS_PER_CALL + 1 - len(stops)))
-        return self.devices.put(padded), self.devices.put(np.array(len(stops) - 1, np.int32))
+    def _measures(self, trial: int) -> bool:
+        """Whether a chunk that starts at this trial needs more than its errors."""
+        return bool(self.cells[0].metrics or trial < self.cells[0].keep_estimates)
+
+    def stops(self, stops: Sequence[int]) -> list[jax.Array]:
+        return list(map(self.devices.put, _padded(stops)))
+
+
+def _padded(stops: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    padded = np.pad(np.array(stops, np.int32), (0, STOPS_PER_CALL + 1 - len(stops)))
+    return padded, np.array(len(stops) - 1, np.int32)
