@@ -20,7 +20,7 @@ from mmw_jax.settings import InputError
 Backend = Literal["cpu", "gpu", "tpu"]
 
 TRIAL_AXIS = "trial"
-_CPU_MEMORY = 2**30
+_CPU_MEMORY = 2**31
 _THREADS = "PJRT_NPROC"
 
 
@@ -51,10 +51,14 @@ class Devices:
         return jax.process_index() == 0
 
     @property
+    def allocated(self) -> int:
+        """The bytes that JAX may take on each device."""
+        return (self.mesh.local_devices[0].memory_stats() or {}).get("bytes_limit", _CPU_MEMORY)
+
+    @property
     def memory(self) -> int:
-        """The bytes that a program may take on each device."""
-        statistics = self.mesh.local_devices[0].memory_stats() or {}
-        return statistics.get("bytes_limit", 2 * _CPU_MEMORY) // 2
+        """The bytes that one program may take of those."""
+        return self.allocated // 2
 
     def local(self) -> "Devices":
         return self if self.hosts == 1 else Devices.of(self.backend, self.mesh.local_devices)

@@ -7,6 +7,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -108,7 +109,7 @@ class Plan:
         `jobs` are run if there is time to spare while the devices or the compiler work.
         """
         values, stopped = dict[Task, Any](), False
-        prepare = functools.cache(self._prepare)
+        prepare = functools.cache(self.prepare)
         predict = functools.cache(lambda task: self.predictor.columns(task.cell, task.trials))
         with contextlib.closing(self.background):
             for number, batch in enumerate(self.batches):
@@ -137,12 +138,12 @@ class Plan:
                     values[task] |= _variables(task, parts[task], metrics, task in unsampled)
         return values, stopped
 
-    def _prepare(self, batch: Sequence[Task]) -> None:
+    def prepare(self, batch: Sequence[Task]) -> list[Future[Any]]:
         """Begins to compile what the batch and its theory will call."""
         first, simulation = batch[0], self.simulation(batch)
-        if missing := first.trials - first.reused:
-            simulation.compile(simulation.first_chunk(missing))
-        self.predictor.prepare(first.cell, first.trials, self.background)
+        missing = first.trials - first.reused
+        own = simulation.compile(simulation.first_chunk(missing)) if missing else []
+        return [*own, self.predictor.prepare(first.cell, first.trials, self.background)]
 
     def _with_unsampled_impulses(self, batch: list[Task], progress: Progress) -> list[Task]:
         """The tasks whose mean lies in such impulses. Their probes are stored as any trials are."""

@@ -1,5 +1,6 @@
 """The theory's columns for a cell, from the same channels and beams that its trials saw."""
 
+from concurrent.futures import Future
 from typing import Any
 
 import equinox as eqx
@@ -51,14 +52,16 @@ class Predictor:
         self.devices = devices
         self._latest: tuple[Any, theory.Draws] | None = None
 
-    def prepare(self, cell: Cell, trials: int, background: Background) -> None:
+    def prepare(self, cell: Cell, trials: int, background: Background) -> Future[Any]:
         """Begins to compile what `columns` will call."""
         count = _count(cell.scenario, trials)
-        _program(cell.scenario, self.devices).prepare_map(_drawn, count, background)
+        return _program(cell.scenario, self.devices).prepare_map(_drawn, count, background)
 
     @numerics("float32")  # It may run in the midst of a batch in float64.
     def columns(self, cell: Cell, trials: int) -> dict[str, Any]:
         scenario, blocks = cell.scenario, cell.blocks
+        if scenario.link.band:
+            return {}
         wanted = scenario.channels_and_beams(), _count(scenario, trials)
         if self._latest is None or not eqx.tree_equal(self._latest[0], wanted):
             self._latest = wanted, draw(*wanted, self.devices)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import jax
@@ -32,7 +33,8 @@ def compiler_options(devices: Devices) -> dict[str, Any] | None:
 
 def coefficients(scenario: Scenario) -> int:
     """The size of the largest array that every trial holds."""
-    return max(math.prod(scenario.link.beamspace_shape), math.prod(scenario.block_shape))
+    link = scenario.link
+    return max(link.subcarriers * math.prod(link.beamspace_shape), math.prod(scenario.block_shape))
 
 
 class Program:
@@ -138,10 +140,12 @@ class Program:
 
         return jax.tree.map(lambda *rows: np.concatenate(rows), *self.chunks(work, trials, None))
 
-    def prepare_map(self, function: Callable[..., Any], trials: int, later: Background) -> None:
+    def prepare_map(
+        self, function: Callable[..., Any], trials: int, later: Background
+    ) -> Future[Any]:
         """Begins to compile what `map` will call."""
         with numerics(self.precision):
-            later.compile(self.jitted(function), *self.inputs(self.first_chunk(trials)))
+            return later.compile(self.jitted(function), *self.inputs(self.first_chunk(trials)))
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -89,7 +89,7 @@ class Cell:
 
     def metric_columns(self) -> list[str]:
         """The names of its metrics' values in the results."""
-        matrix = jax.ShapeDtypeStruct(self.scenario.link.shape, np.complex64)
+        matrix = jax.ShapeDtypeStruct(self.scenario.link.channel_shape, np.complex64)
         found: list[str] = []
         for label, metric in self.metrics.items():
             measure = functools.partial(core.measure, self.scenario, metric, 0)
@@ -123,7 +123,9 @@ def _largest_array(structure: tracing.Structure, precision: str) -> int:
     types = [leaf for leaf in structure.leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
     with numerics(precision):
         traced = jax.make_jaxpr(lambda leaves, trial: whole(structure.fill(leaves), trial))
-        steps = [step for jaxpr in tracing.jaxprs(traced(types, np.int32(0))) for step in jaxpr.eqns]
+        steps = [
+            step for jaxpr in tracing.jaxprs(traced(types, np.int32(0))) for step in jaxpr.eqns
+        ]
     arrays = (v.aval for step in steps for v in step.outvars if hasattr(v.aval, "dtype"))
     return max(array.size * array.dtype.itemsize for array in arrays)
 
@@ -331,7 +333,7 @@ class Simulation(Program):
         cell, points = self.cells[0], len(self.cells)
         measured = (
             np.zeros((len(part), points, 0)),
-            np.zeros((0, points, 2, *cell.scenario.link.shape)),
+            np.zeros((0, points, 2, *cell.scenario.link.channel_shape)),
         )
         if self._measures(part[0]):
             measured = self.devices.fetch(call(self.finish, self.leaves, indices, state))
