@@ -240,7 +240,7 @@ class Simulation(Program):
         return min(most, in_time, self.devices.memory // (_LARGEST_COPIES * largest))
 
     def calls(self, chunk: int) -> list[tuple[Any, ...]]:
-        """Each jitted function that a chunk calls, with its arguments' types. The main one leads."""
+        """Each jitted function that a chunk calls, with its arguments' types; the main first."""
         with numerics(self.precision):
             given, scenarios = self.inputs(chunk), self.scenarios.inputs(chunk)
             if not self.adaptive:
