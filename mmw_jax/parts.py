@@ -175,6 +175,11 @@ def derived() -> Any:
     return eqx.field(init=False, default=None, repr=False)
 
 
+def shared(default: Any) -> Any:
+    """Declares a setting that a base class gives all its subclasses, by keyword and last."""
+    return eqx.field(default=default, kw_only=True, metadata={"shared": True})
+
+
 @functools.cache
 def has_plain_constructor(cls: Any) -> bool:
     """Whether a part can be made again from its settings."""
@@ -333,9 +338,9 @@ def make(kind: type[T], value: Any, default: Any = REQUIRED) -> T:
     faults.check()
     checked, faults = check_settings(cls, given)
     faults.check()
-    shared = {name: checked.pop(name) for name in list(checked) if settings(cls)[name].shared}
+    common = {name: checked.pop(name) for name in list(checked) if settings(cls)[name].shared}
     try:
-        return replaced(cls(**checked), **shared)
+        return replaced(cls(**checked), **common)
     except dataclasses.FrozenInstanceError:
         advice = "Declare settings as fields, as in 'width: float = 1', and drop __init__."
         raise InputError(f"{cls.__name__} sets an attribute that is no field. {advice}") from None
