@@ -10,7 +10,7 @@ Each row and size has a new process, with the libraries already imported. There 
 cold, and so gives the compile time; `run` and a user's jit(vmap(simulate)) are timed warm. The
 first column is the sweep's simulation alone: for a filter, per entry of H and iteration, over that
 of plain `lms` in the same run. The row `estimate` is the command on one capture, and then a call
-on another.
+on another. A row with K subcarriers has arrays of half as many columns.
 """
 
 import argparse

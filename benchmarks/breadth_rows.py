@@ -20,7 +20,8 @@ BASELINE, CAPTURE = "lms", "estimate"
 ONE_BLOCK = {"training": {"type": "random_phase"}, "iterations": 1}
 """Where batch estimators and metrics run. At 32×32, that is 256 measurements."""
 ENTRIES = {"cpu": 2**14, "gpu": 2**22, "tpu": 2**22}
-"""The entries of H in all trials of a row together."""
+"""The entries of H in all trials of a row together. A larger H gets two shorter trials."""
+SUBCARRIERS = 64
 KINDS: dict[str, Any] = {
     **{key: one.kind for key, one in parts.settings(ScenarioSettings).items() if one.kind},
     "estimators": Estimator,
@@ -46,14 +47,22 @@ class Row(NamedTuple):
 
     def config(self, size: Size, folder: Path, backend: str = "cpu") -> dict[str, Any]:
         """Its config at that size. The files that it reads are made in `folder`."""
-        found = {"estimators": [BASELINE], "iterations": DEFAULT_ITERATIONS} | self.changes
-        found |= size._asdict()
+        found = {"estimators": [BASELINE]} | self.changes
+        if "subcarriers" in found:
+            size = Size(*([-(-end[0] // 2), *end[1:]] for end in size))
         shape = math.prod(size.rx_array), math.prod(size.tx_array)
         for key, samples in {"channel": (64, *shape), "noise": (2**18,)}.items():
             if "path" in found.get(key, ()):
                 np.save(path := folder / f"{key}.npy", _normal(samples))
                 found[key] = found[key] | {"path": str(path)}
-        return found | {"trials": 2 * max(1, ENTRIES[backend] // math.prod(shape) // 2)}
+        trials = ENTRIES[backend] / math.prod(shape) / found.get("subcarriers", 1)
+        iterations = max(100, round(DEFAULT_ITERATIONS * min(1, trials)))
+        counts = {"trials": 2 * max(1, int(trials / 2)), "iterations": iterations}
+        return counts | size._asdict() | found
+
+    def wideband(self) -> "Row":
+        """The same with many subcarriers. Its arrays have half the columns."""
+        return Row(f"{self.name}, K = {SUBCARRIERS}", self.changes | {"subcarriers": SUBCARRIERS})
 
 
 def _normal(shape: tuple[int, ...]) -> np.ndarray:
@@ -105,19 +114,30 @@ def named_rows() -> Iterator[Row]:
     yield Row(CAPTURE, ONE_BLOCK)
 
 
+def wideband_rows() -> Iterator[Row]:
+    """Each channel model, each batch estimator that takes the whole band, and a few others."""
+    joint = [k for k, cls in _types("estimators").items() if getattr(cls, "wideband", False)]
+    for name in (BASELINE, "auto_mcc", "rff_mcc", "ls", *joint):
+        yield _row("estimators", name).wideband()
+    for name, cls in list(_types("channel").items())[1:]:
+        if "path" not in parts.settings(cls):
+            yield _row("channel", name).wideband()
+
+
 def setting_rows(wanted: Callable[[Row], bool]) -> Iterator[Row]:
     """For each flag or choice of words, the first value that gives another program.
 
-    A setting that several parts share is tried on the first of them.
+    A setting that several parts share is tried on the first of them, and with many subcarriers if
+    it changes nothing with one.
     """
     for key in KINDS:
         owners: dict[str, tuple[str, parts.Setting]] = {}
         for name, cls in _types(key).items():
             owners = {field: (name, one) for field, one in parts.settings(cls).items()} | owners
         for field, (name, setting) in sorted(owners.items()):
-            tried = [_row(key, name, **{field: value}) for value in _choices(setting)]
-            for row in filter(wanted, tried):
-                if _program(row) not in (None, _program(_row(key, name))):
+            tried = [(_row(key, name, **{field: x}), _row(key, name)) for x in _choices(setting)]
+            for row, plain in (*tried, *((a.wideband(), b.wideband()) for a, b in tried)):
+                if wanted(row) and _program(row) not in (None, _program(plain)):
                     yield row
                     break
 
@@ -151,5 +171,9 @@ def rows(only: list[str] | None = None) -> list[Row]:
     def wanted(row: Row) -> bool:
         return only is None or row.name == BASELINE or any(text in row.name for text in only)
 
-    found = [*filter(wanted, (*part_rows(), *named_rows())), *setting_rows(wanted)]
-    return list({row.name: row for row in found}.values())
+    found = [
+        *filter(wanted, (*part_rows(), *named_rows(), *wideband_rows())),
+        *setting_rows(wanted),
+    ]
+    distinct = {row.name: row for row in found}
+    return sorted(distinct.values(), key=lambda row: "subcarriers" in row.changes)

@@ -80,7 +80,7 @@ def experiment(settings: Fields, folder: Path, interfaces: list[str]) -> Fields:
         with _timed(found, "run"):
             mmw_jax.run(settings, quiet=True)
     cell, trials = config.load(settings).rows[0].cell, settings["trials"]
-    work = trials * cell.blocks * math.prod(cell.scenario.link.shape)
+    work = trials * cell.blocks * math.prod(cell.scenario.link.channel_shape)
     found |= {
         "trials": trials,
         "blocks": cell.blocks,

@@ -1,5 +1,6 @@
 """The breadth benchmark finds every part, and reports it. No speed is asserted."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -19,7 +20,8 @@ from benchmarks import breadth, breadth_rows, breadth_table
 
 def test_every_part_is_in_a_row_whose_config_loads(tmp_path):
     found = set()
-    for row in (*breadth_rows.part_rows(), *breadth_rows.named_rows()):
+    rows = breadth_rows.part_rows(), breadth_rows.named_rows(), breadth_rows.wideband_rows()
+    for row in itertools.chain(*rows):
         cell = config.load(row.config(breadth_rows.Size([2, 2], [3]), tmp_path)).rows[0].cell
         found |= set(map(type, tracing.nodes(cell.model)))
     for kind in (Channel, Training, Noise, Estimator, Metric):
@@ -27,8 +29,8 @@ def test_every_part_is_in_a_row_whose_config_loads(tmp_path):
 
 
 def test_a_setting_has_a_row_only_if_it_changes_the_program():
-    names = [row.name for row in breadth_rows.rows(["spacing", "normalize"])]
-    assert names == ["lms", "spacing: angle"]
+    names = [row.name for row in breadth_rows.rows(["spacing", "timing"])]
+    assert names == ["lms", "spacing: angle", "bernoulli_gaussian, timing: continuous, K = 64"]
 
 
 def test_partial_runs_merge_cell_by_cell():
