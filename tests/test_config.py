@@ -221,7 +221,7 @@ def test_a_refused_value_causes_no_false_problem_elsewhere(load, content):
 
 def test_a_name_that_is_near_nothing_gets_the_list_and_no_guess(load):
     (message,) = problems(load, "noise: {xyz: 1}")
-    assert message.endswith("for bernoulli_gaussian. Allowed: probability, variance_ratio.")
+    assert message.endswith("gaussian. Allowed: probability, variance_ratio, hits, timing.")
 
 
 def test_paths_are_relative_to_the_config_and_in_set_to_the_shell(tmp_path, monkeypatch):

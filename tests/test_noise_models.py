@@ -10,8 +10,8 @@ from scipy import io, stats
 
 from mmw_jax import config, draws
 from mmw_jax.arrays import Geometry, Link
-from mmw_jax.noise.alpha_stable import AlphaStable, _log_positive_stable
-from mmw_jax.noise.markov import MarkovBursts
+from mmw_jax.noise.alpha_stable import AlphaStable, _root_of_positive_stable
+from mmw_jax.noise.markov import MarkovBursts, _states
 from mmw_jax.noise.middleton import MiddletonClassA
 from mmw_jax.noise.recording import Recording
 from mmw_jax.settings import SettingError
@@ -67,15 +67,37 @@ def test_alpha_stable_has_its_characteristic_function(alpha):
 
 
 @pytest.mark.parametrize("alpha", [0.5, 1.0, 1.9999999, 2.0])
-def test_alpha_stable_is_finite_at_the_most_extreme_draws(alpha):
-    ends = jnp.array([2.0**-24, 1 - 2.0**-24])
-    assert np.isfinite(_log_positive_stable(alpha / 2, ends[:, None], -jnp.log(ends))).all()
+def test_alpha_stable_is_accurate_at_the_most_extreme_draws(alpha):
+    ends = np.float32([2.0**-24, 1e-4, 0.3, 0.5, 1 - 1e-4, 1 - 2.0**-24])
+    index, levels = np.float32(alpha / 2), -np.log(ends)
+    found = jax.jit(_root_of_positive_stable)(index, ends[:, None], levels)
+    a, angle = float(index), np.pi * ends[:, None].astype(float)
+    rest = (np.sin((1 - a) * angle) / levels) ** (1 - a) / np.sin(angle)
+    assert np.isfinite(found).all()
+    # Next to α = 2, the product α·u is within a rounding of 1, and its sine is no better.
+    np.testing.assert_allclose(
+        found, np.sqrt(np.sin(a * angle) * rest ** (1 / a)), rtol=2e-5 if alpha % 0.5 == 0 else 0.01
+    )
 
 
 def test_noises_promise_the_theory_only_what_holds():
     assert AlphaStable().total_variance() is None
     assert AlphaStable().mixture() is None
     assert MarkovBursts().mixture() is None
+
+
+@pytest.mark.parametrize("shape", [(1, 7), (32, 3), (75, 4)])
+def test_the_chain_is_that_of_a_loop(shape):
+    switches = (
+        np.random.default_rng(0).random((2, 40, *shape)) < np.geomspace(1e-3, 1, 40)[:, None, None]
+    )
+    before = np.arange(40) % 2 == 0
+    found = np.asarray(jax.jit(jax.vmap(_states))(before, *switches))
+    state = before
+    for column, row in np.ndindex(shape[::-1]):
+        start, stop = switches[:, :, row, column]
+        state = start | (state & ~stop)
+        np.testing.assert_array_equal(found[:, row, column], state)
 
 
 def bursting(probability, length, **layout):

@@ -62,6 +62,13 @@ class Noise(Part):
     def check_block(self, shape: Shape) -> None:
         """Raises `SettingError` if it cannot fill blocks of this shape."""
 
+    def shared_chains(self, link: Link) -> int:
+        """How many neighbouring receive beams share each draw of the variance.
+
+        The last group is smaller if the beams are no multiple of that.
+        """
+        return 1
+
     def total_variance(self) -> Any:
         """E|w|² over the background variance, or None if it is infinite or unknown."""
         return None
@@ -74,7 +81,8 @@ class Noise(Part):
     def mixture(self) -> Mixture | None:
         """The law, on the host, if samples are independent draws from a Gaussian mixture.
 
-        The robust weights' theory and the bounds give no number without it.
+        Only `shared_chains` may tie their variances. The robust weights' theory and the bounds give
+        no number without it.
         """
         return None
 

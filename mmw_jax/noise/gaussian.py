@@ -2,12 +2,14 @@
 
 from typing import Annotated, final
 
+import jax.numpy as jnp
 import numpy as np
 from annotated_types import Ge, Le
 from jaxtyping import Array, Complex, Float, PRNGKeyArray
 
 from mmw_jax import draws
 from mmw_jax.noise.base import Mixture, WhiteNoise
+from mmw_jax.noise.compound import WhiteCompoundGaussian, rare_events
 from mmw_jax.settings import Fraction
 
 
@@ -26,7 +28,7 @@ class Gaussian(WhiteNoise):
 
 
 @final
-class BernoulliGaussian(WhiteNoise):
+class BernoulliGaussian(WhiteCompoundGaussian):
     """Gaussian noise with impulses: (1 − p)·CN(0, 1) + p·CN(0, Γ) (Eq. 12).
 
     >>> BernoulliGaussian(probability=0.1, variance_ratio=10.0).total_variance()
@@ -41,10 +43,18 @@ class BernoulliGaussian(WhiteNoise):
     def sample(self, key: PRNGKeyArray, shape: draws.Shape) -> Complex[Array, "..."]:
         return draws.gaussian_mixture(key, shape, self.probability, self.variance_ratio)
 
+    def deviations(
+        self, state: None, key: PRNGKeyArray, shape: draws.Shape
+    ) -> tuple[Float[Array, "..."], None]:
+        hit, _ = rare_events(draws.stream(key, "variance"), shape, self.probability, 0.0)
+        return jnp.where(hit, self.variance_ratio**0.5, 1.0), None
+
     def total_variance(self) -> Float[Array, ""] | float:
         return 1 - self.probability + self.probability * self.variance_ratio
 
-    def mixture(self) -> Mixture:
-        return Mixture(
-            np.array([1 - self.probability, self.probability]), np.array([1, self.variance_ratio])
-        )
+    def is_uncorrelated(self) -> bool:
+        return True
+
+    def mixture(self) -> Mixture | None:
+        chances = np.array([1 - self.probability, self.probability])
+        return self._on_samples(Mixture(chances, np.array([1, self.variance_ratio])))

@@ -1,26 +1,28 @@
 """Impulses that come in bursts."""
 
-import math
 from typing import Annotated, final
 
 import jax.numpy as jnp
+import numpy as np
 from annotated_types import Ge, Le, Lt
 from jax import lax
-from jaxtyping import Array, Bool, Complex, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from mmw_jax import draws
-from mmw_jax.fastmath import scaled
-from mmw_jax.noise.base import Noise
+from mmw_jax.fastmath import stored
+from mmw_jax.noise.base import as_matrix
+from mmw_jax.noise.compound import CompoundGaussian, rare_events
 from mmw_jax.settings import SettingError
 from mmw_jax.values import is_tracer
 
 
 @final
-class MarkovBursts(Noise):
+class MarkovBursts(CompoundGaussian):
     """Bernoulli–Gaussian noise whose impulses follow a two-state Markov chain.
 
     The chain takes one step per measurement: down each column of Y, which is one transmit beam,
-    then to the next column, and on into the next block. It starts in its stationary law.
+    then to the next column, and on into the next block. With several subcarriers it runs along the
+    time samples of each pair of beams. It starts in its stationary law.
     """
 
     probability: Annotated[float, Ge(0), Lt(1)] = 0.01
@@ -43,12 +45,14 @@ class MarkovBursts(Noise):
     def init(self, key: PRNGKeyArray, shape: draws.Shape) -> Bool[Array, ""]:
         return draws.uniform(key, ()) < self.probability
 
-    def step(
+    def deviations(
         self, state: Bool[Array, ""], key: PRNGKeyArray, shape: draws.Shape
-    ) -> tuple[Complex[Array, "..."], Bool[Array, ""]]:
-        bursting = self._chain(state, draws.stream(key, "bursts"), math.prod(shape))
-        deviation = jnp.where(bursting.reshape(shape[::-1]).T, self.variance_ratio**0.5, 1.0)
-        return scaled(deviation, draws.complex_normal(key, shape)), bursting[-1]
+    ) -> tuple[Float[Array, "..."], Bool[Array, ""]]:
+        stop = 1 / self.burst_length
+        start = stop * self.probability / (1 - self.probability)
+        switches = rare_events(draws.stream(key, "bursts"), as_matrix(shape), start, stop)
+        bursting = _states(state, *switches)
+        return jnp.where(bursting.reshape(shape), self.variance_ratio**0.5, 1.0), bursting[-1, -1]
 
     def total_variance(self) -> Float[Array, ""] | float:
         return 1 - self.probability + self.probability * self.variance_ratio
@@ -56,15 +60,25 @@ class MarkovBursts(Noise):
     def is_uncorrelated(self) -> bool:
         return True
 
-    def _chain(self, last: Bool[Array, ""], key: PRNGKeyArray, count: int) -> Bool[Array, " count"]:
-        """The next states, without a loop: each is set by the latest switch, if there is one."""
-        stop = 1 / self.burst_length
-        start = stop * self.probability / (1 - self.probability)
-        # Both ends of a whole word, as these chances can be below a float32 uniform's spacing.
-        words, _ = draws.threefry(key, lax.iota(jnp.uint32, count))
-        starts, stops = (
-            side.astype(jnp.float32) < jnp.asarray(chance * 2.0**32, jnp.float32)
-            for side, chance in ((words, start), (~words, stop))
-        )
-        stamps = 2 * lax.iota(jnp.int32, count) + 2 + starts
-        return lax.cummax(jnp.where(starts | stops, stamps, last.astype(jnp.int32))) % 2 == 1
+
+def _states(
+    before: Bool[Array, ""], starts: Bool[Array, "rows columns"], stops: Bool[Array, "rows columns"]
+) -> Bool[Array, "rows columns"]:
+    """The chain down the columns, without a loop: each state is set by the latest switch.
+
+    With the switches of 32 steps as the bits of two words, the larger word holds the latest.
+    """
+    rows, columns = starts.shape
+    width = min(rows, 32)
+    bits = np.uint32(1) << np.arange(width, dtype=np.uint32)[:, None]
+
+    def packed(flags: Array) -> Array:
+        padded = jnp.pad(flags, ((0, -rows % width), (0, 0))).reshape(-1, width, columns)
+        return jnp.where(padded, bits, 0).sum(1, jnp.uint32)
+
+    on, off = packed(starts), packed(stops & ~starts)
+    stamps = 2 * lax.iota(jnp.int32, on.size) + 2 + (on > off).T.ravel()
+    latest = lax.cummax(jnp.where((on != off).T.ravel(), stamps, before.astype(jnp.int32)))
+    entering = jnp.append(before, latest[:-1] & 1 == 1).reshape(columns, 1, -1).T
+    on, off = (word[:, None] & (2 * bits - 1) for word in (on, off))
+    return stored(lambda: jnp.where(on == off, entering, on > off)).reshape(-1, columns)[:rows]
