@@ -20,7 +20,7 @@ from mmw_jax.settings import InputError
 Backend = Literal["cpu", "gpu", "tpu"]
 
 TRIAL_AXIS = "trial"
-_CPU_MEMORY = 2**30
+_CPU_MEMORY = 2**31
 _THREADS = "PJRT_NPROC"
 
 
@@ -51,21 +51,33 @@ class Devices:
         return jax.process_index() == 0
 
     @property
+    def allocated(self) -> int:
+        """The bytes that JAX may take on each device."""
+        return (self.mesh.local_devices[0].memory_stats() or {}).get("bytes_limit", _CPU_MEMORY)
+
+    @property
     def memory(self) -> int:
-        """The bytes that a program may take on each device."""
-        statistics = self.mesh.local_devices[0].memory_stats() or {}
-        return statistics.get("bytes_limit", 2 * _CPU_MEMORY) // 2
+        """The bytes that one program may take of those."""
+        return self.allocated // 2
 
     def local(self) -> "Devices":
         return self if self.hosts == 1 else Devices.of(self.backend, self.mesh.local_devices)
 
-    def put(self, array: np.ndarray, by_trial: bool = False) -> jax.Array:
-        """The array on every device, or shared out along its first axis."""
+    def type_of(self, array: Any, by_trial: bool = False) -> jax.ShapeDtypeStruct:
+        """The type of such an array on every device, or shared out along its first axis."""
         spec = PartitionSpec(TRIAL_AXIS) if by_trial else PartitionSpec()
-        array = np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
-        return jax.make_array_from_callback(
-            array.shape, NamedSharding(self.mesh, spec), array.__getitem__
+        return jax.ShapeDtypeStruct(
+            array.shape,
+            jax.dtypes.canonicalize_dtype(array.dtype, allow_extended_dtype=True),
+            sharding=NamedSharding(self.mesh, spec),
+            weak_type=getattr(array, "weak_type", False),
         )
+
+    def put(self, array: np.ndarray, by_trial: bool = False) -> jax.Array:
+        """The array on the devices, with that type."""
+        placed = self.type_of(array, by_trial)
+        array = np.asarray(array, placed.dtype)
+        return jax.make_array_from_callback(array.shape, placed.sharding, array.__getitem__)
 
     def fetch(self, arrays: Any) -> Any:
         """Arrays that are shared out by trial, whole and on the host."""
