@@ -1,5 +1,6 @@
 """`estimate` away from the paper's channels. Most cases share a shape, and so one compilation."""
 
+import jax
 import numpy as np
 import pytest
 import scipy.io
@@ -126,6 +127,29 @@ def test_any_estimator_gets_aligned_blocks_and_a_report_of_the_noise(rng):
     assert found.noise["probability"] == pytest.approx(impulses.mean(), rel=0.05)
     assert found.noise["background_variance"] == pytest.approx(0.01, rel=0.1)
     assert found.noise["variance_ratio"] == pytest.approx(900, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        "rff_mcc",
+        mean_block,
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("auto", "robust_nomp", "ls")),
+    ],
+)
+def test_a_second_capture_of_the_same_shapes_compiles_nothing(rng, caplog, estimator):
+    """The later ones make other choices: they are rich, drift, and hold a corrupt sample."""
+    beams = {"w": DFT, "f": DFT, "blocks": 16} if estimator == "rff_mcc" else {}
+    estimate(pilots(rng, two_paths(), **beams), 16, estimator=estimator)
+    with jax.log_compiles():
+        for channel in normal(rng, 16, 16), two_paths() + 0.1 * normal(rng, 16, 16):
+            arrays = pilots(rng, channel, **beams)
+            arrays["Y"] *= 1e-6 * turns(rng, len(arrays["Y"]), 1, 1)
+            arrays["Y"][0, 1, 2] = 1
+            estimate(arrays, 16, estimator=estimator)
+        jax.jit(lambda x: x)(1.0)
+    compiled = [line for line in caplog.messages if "XLA compilation" in line]
+    assert len(compiled) == 1 and "lambda" in compiled[0]
 
 
 def test_held_out_pilots_expose_a_fit_that_only_repeats_its_data(rng):

@@ -1,6 +1,7 @@
 """The channel behind a measured capture of pilots."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from mmw_jax import overwriting
-from mmw_jax.capture import cleaning
+from mmw_jax import overwriting, values
+from mmw_jax.arrays import DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ
+from mmw_jax.capture import band, cleaning
 from mmw_jax.capture.choice import Finding, Noise, choose, measured_noise
 from mmw_jax.capture.modes import Modes
 from mmw_jax.capture.result import Estimate, decibels, figure_stem, outputs, path_table, save
-from mmw_jax.capture.running import Runner, found_paths
+from mmw_jax.capture.running import Runner
 from mmw_jax.engine import devices
 from mmw_jax.estimators import as_estimator
 from mmw_jax.parts import type_name
-from mmw_jax.readers.captures import Capture, read_capture
+from mmw_jax.readers.captures import AXES, BLOCKS, Capture, read_capture, read_pilot
+from mmw_jax.readers.subcarriers import Subcarriers
 from mmw_jax.scenario import Antennas, Scenario
-from mmw_jax.settings import Faults, InputError
+from mmw_jax.settings import Count, Faults, InputError
 from mmw_jax.tracing import numerics
 
 HELD_OUT = 8
@@ -33,6 +36,11 @@ def estimate(
     *,
     rx_array: Antennas | None = None,
     tx_array: Antennas | None = None,
+    subcarriers: int = 1,
+    bandwidth_hz: float = DEFAULT_BANDWIDTH_HZ,
+    carrier_hz: float = DEFAULT_CARRIER_HZ,
+    fft_order: bool = False,
+    select: Mapping[str, int] | None = None,
     estimator: Any = "auto",
     out: str | PathLike[str] | None = None,
     force: bool = False,
@@ -44,6 +52,12 @@ def estimate(
         array: The antennas at both ends: (azimuth, elevation), or one number for a linear array.
         rx_array: Overrides `array` at the receiver.
         tx_array: Overrides `array` at the transmitter.
+        subcarriers: The length of Y's axis of subcarriers, if it has one. Y then holds each one's
+            value with the pilot divided out. The capture's `pilot`, if any, is that pilot.
+        bandwidth_hz: The subcarriers' number times their spacing. It scales the delays.
+        carrier_hz: The frequency of the middle subcarrier. It sets the beam squint.
+        fft_order: Whether the middle subcarrier comes first, as from an FFT, and not the lowest.
+        select: `{"subcarrier": k}` estimates that one alone, counted from 0.
         estimator: What a config's estimator may be: a type, a mapping, an object or a function.
             With `auto`, the data choose between paths, an H of no structure, and their sum.
         out: A `.npy`, `.npz` or `.mat` file for the estimate. The figure is saved beside it.
@@ -60,12 +74,20 @@ def estimate(
         )
     on, faults = devices.select(), Faults()
     ends = {"array": array, "rx_array": rx_array, "tx_array": tx_array}
-    scenario = Scenario.create(**{key: value for key, value in ends.items() if value is not None})
+    given = {key: value for key, value in ends.items() if value is not None}
+    given |= {"bandwidth_hz": bandwidth_hz, "carrier_hz": carrier_hz}
+    scenario = Scenario.create(**given, subcarriers=1 if select else subcarriers)
     automatic = isinstance(estimator, str) and estimator == "auto"
     with faults.under("estimator"):
         chosen = as_estimator("robust_nomp" if automatic else estimator, scenario)
+    with faults.under("select"):
+        select = values.check(select, dict[str, int] | None)
+    with faults.under("subcarriers"):
+        axis = Subcarriers(values.check(subcarriers, Count), select, fft_order)
     faults.check()
-    read = read_capture(source, scenario.link.shape)
+    read = read_capture(source, scenario.link.shape, axis)
+    pilot = read_pilot(source, axis) if scenario.link.band else None
+    link, about_band = band.with_pilot(scenario.link, pilot)
     blocks, name = len(read.measurements), type_name(type(chosen.named_part()))
     if chosen.uses_oracle:
         raise InputError(f"{name} needs the true paths or noise variance, which a capture lacks.")
@@ -73,7 +95,10 @@ def estimate(
         raise InputError(f"estimator.blocks: must be at most the capture's {blocks}, not {wanted}.")
     read = read.take(np.arange(min(blocks, wanted)))
     with numerics("float64"):
-        result = _solve(read, Runner(chosen, scenario.link, read.measurements.shape, on), automatic)
+        runner = Runner(chosen, link, read.measurements.shape, on)
+        result = _solve(read, runner, automatic, about_band)
+    if link.band:
+        result = dataclasses.replace(result, channel=axis.as_given(result.channel))
     if target:
         with overwriting.writing("estimate", files, force):
             save(result, target)
@@ -90,19 +115,19 @@ def _target(out: Path, source: Path | Mapping[str, Any]) -> Path:
 
 
 @np.errstate(invalid="ignore")
-def _rms(values: np.ndarray) -> float:
-    peak = np.abs(values).max()
-    return float(peak and peak * np.sqrt(np.mean(np.abs(values / peak) ** 2)))
+def _rms(numbers: np.ndarray) -> float:
+    peak = np.abs(numbers).max()
+    return float(peak and peak * np.sqrt(np.mean(np.abs(numbers / peak) ** 2)))
 
 
-def _solve(capture: Capture, runner: Runner, automatic: bool) -> Estimate:
+def _solve(capture: Capture, runner: Runner, automatic: bool, about_band: str) -> Estimate:
     """Estimates H, and gives the findings in the capture's own units."""
     (y, w, f), link = capture, runner.link
     if not y.any():
         raise InputError("Y is all zero in the blocks that the estimator uses.")
     y_unit = float(np.median(abs(y[y != 0])))
     w_unit, f_unit = _rms(w) * link.rx.size**0.5, _rms(f) * link.tx.size**0.5
-    capture = Capture(_limited(y, 1e40 * y_unit) / y_unit, w / w_unit, f / f_unit)
+    capture = Capture(link.to_time(_limited(y, 1e40 * y_unit) / y_unit), w / w_unit, f / f_unit)
 
     def fit(modes: Modes) -> Finding:
         return choose(modes, link, runner.search) if automatic else _named(modes, runner)
@@ -112,9 +137,9 @@ def _solve(capture: Capture, runner: Runner, automatic: bool) -> Estimate:
     predicted = capture.measure(found.channel)
     held_out, left_out = _held_out(capture._replace(measurements=aligned), impulses, fit)
     description = (
-        f"Capture   {len(y)} block{'s' * (len(y) > 1)} of {y.shape[1]} rx × {y.shape[2]} tx beams"
+        f"Capture   {len(y)} block{'s' * (len(y) > 1)} of {y.shape[2]} rx × {y.shape[3]} tx beams"
         f"{', new in each' * capture.redrawn}, which see {len(modes.gains)} of the "
-        f"{found.channel.size} dimensions of H\nAntennas  {link.rx} rx, {link.tx} tx\n"
+        f"{found.channel.size} dimensions of H\nAntennas  {link.rx} rx, {link.tx} tx{about_band}\n"
         f"Estimator {'auto, which chose: ' * automatic}{found.method}"
     )
     if runner.estimator.is_adaptive():
@@ -127,9 +152,9 @@ def _solve(capture: Capture, runner: Runner, automatic: bool) -> Estimate:
             "snr_db": float(decibels(_rms(predicted) / deviation)),
         }
     return Estimate(
-        channel=unit * found.channel,
+        channel=unit * link.to_subcarriers(found.channel).reshape(link.channel_shape),
         method=found.method,
-        paths=None if found.paths is None else path_table(found.paths, link, unit),
+        paths=None if found.paths is None else path_table(found.paths.paths, link, unit),
         noise=noise,
         block_phases_deg=None if phases is None else np.degrees(phases),
         residual_db=_residual_db(aligned, predicted, impulses),
@@ -154,7 +179,7 @@ def _named(modes: Modes, runner: Runner) -> Finding:
     y, cleaned = _limited(found.samples / unit, 1e9), found.split.cleaned / unit
     if runner.estimator.is_adaptive():  # It would meet an impulse again in every cycle.
         y = np.where(abs(y - cleaned) > abs(cleaned).max(), cleaned, y)
-    channel, fit = runner.run(capture._replace(measurements=y))
+    channel, paths, fit = runner.run(capture._replace(measurements=y))
     if not _rms(y - capture.measure(channel)) < 2 * _rms(y):
         rx, tx = (np.linalg.norm(beams, 2, axis=(-2, -1)) for beams in capture[1:])
         step = 0.1 / np.max(rx * tx) ** 2  # A tenth of 1/λ_max.
@@ -162,11 +187,11 @@ def _named(modes: Modes, runner: Runner) -> Finding:
             f"{name} diverged on this capture. If it is an adaptive filter, give it a smaller "
             f"step, as in '{{type: {name}, step_size: {step:.1g}}}'."
         )
-    if fit is None:
+    if paths is None:
         return Finding(unit * channel, name, None, measured_noise(modes, found), found)
     variance = float(fit.background_variance) * unit**2
     noise = Noise(variance, float(fit.probability), float(fit.variance_ratio))
-    return Finding(unit * channel, name, found_paths(fit, unit), noise, found)
+    return Finding(unit * channel, name, paths.with_gains(unit * paths.gains), noise, found)
 
 
 def _held_out(
@@ -174,10 +199,10 @@ def _held_out(
 ) -> tuple[float | None, str]:
     """How well a second fit predicts pilots that it has not seen, and which those are."""
     shape = capture.measurements.shape
-    axis = 0 if shape[0] > 1 else int(np.argmax(shape))
+    axis = BLOCKS if shape[BLOCKS] > 1 else max(AXES, key=shape.__getitem__)
     held = np.arange(shape[axis])[::-HELD_OUT]
     rest, unseen = np.delete(np.arange(shape[axis]), held), capture.take(held, axis)
-    left_out = f"{len(held)} of {shape[axis]} {('blocks', 'rx beams', 'tx beams')[axis]}"
+    left_out = f"{len(held)} of {shape[axis]} {AXES[axis]}"
     if all(array.any() for array in (*capture.take(rest, axis), unseen.measurements)):
         with contextlib.suppress(InputError):  # A user's function may need every beam.
             predicted = unseen.measure(fit(Modes.of(capture.take(rest, axis))).channel)

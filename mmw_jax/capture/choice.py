@@ -2,23 +2,25 @@
 
 The model is H = paths + scatter, where the scatter has independent entries of one variance.
 With no scatter that is `robust_nomp`. With no paths it is least squares, shrunk by the noise.
+Samples and channels are in time, as K × rx × tx, where K may be 1.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mmw_jax.arrays import Link, Paths
-from mmw_jax.capture import cleaning
+from mmw_jax.arrays import Link
+from mmw_jax.capture import band, cleaning
 from mmw_jax.capture.cleaning import Cleaning, Split
 from mmw_jax.capture.modes import Modes
+from mmw_jax.capture.running import FoundPaths
 from mmw_jax.estimators import RobustNomp
 from mmw_jax.estimators.path_search import detection_threshold
-from mmw_jax.readers.captures import Capture
+from mmw_jax.readers.captures import BLOCKS, RX_BEAMS, TX_BEAMS, Capture
 
-PathSearch = Callable[[Capture], Paths]
-"""The paths in a capture, on the host, with no padding."""
+PathSearch = Callable[[Capture], FoundPaths]
 
 RULED_OUT = 4.0
 """The loss of log-evidence at which a level of scatter is ruled out."""
@@ -28,6 +30,8 @@ FEW = 1 / 8
 """Paths are few if their unknowns are under this share of the entries of H."""
 TRUSTED = 2
 """So many paths are too few to imitate another channel. More must predict held-out beams."""
+MANY_SUBCARRIERS = 16
+"""With so many, no channel's scatter fills all delays evenly, so only noise does."""
 FOLDS = 4
 _RATIOS = np.append(0, np.logspace(-4, 24, 1401))
 
@@ -53,7 +57,7 @@ class Noise(NamedTuple):
 class Finding(NamedTuple):
     channel: np.ndarray
     method: str
-    paths: Paths | None
+    paths: FoundPaths | None
     noise: Noise | None
     cleaning: Cleaning
 
@@ -69,14 +73,14 @@ def measured_noise(modes: Modes, found: Cleaning) -> Noise | None:
 
 def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
     capture, found = modes.capture, cleaning.clean(modes, link)
-    paths = search(capture._replace(measurements=found.split.cleaned))
+    paths, penalty = search(capture._replace(measurements=found.split.cleaned)), _penalty(link)
     if capture.redrawn and not modes.redundant:
-        paths, found = _with_phases(capture, link, search, paths, found)
+        paths, found = _with_phases(capture, link, search, paths, found, penalty)
     cleaned = capture._replace(measurements=found.split.cleaned)
-    unseen = len(modes.gains) < np.prod(link.shape)
+    unseen = len(modes.gains) < np.prod(link.channel_shape)
     if unseen and len(paths.gains) > TRUSTED and not _extrapolates(cleaned, link, search):
-        paths = _strongest(paths, 0, np.zeros(0, complex))
-    channel, unknowns = _matrix(paths, link), _unknowns(paths, link)
+        paths = paths.take(slice(0))
+    channel, unknowns = paths.matrix(link), _unknowns(paths, link)
     predicted = capture.measure(channel)
     by_paths = Split.of(found.samples, predicted, unknowns, repeats=False)
     split = found.split if modes.redundant else by_paths
@@ -86,13 +90,21 @@ def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
     # Scatter that may be there must be too weak to matter. Few paths need less proof, unless
     # the residual could be all scatter: least squares would then be far ahead.
     harmless = possible[-1] * np.mean(modes.gains**2) < 1
-    bounded = possible[-1] < _RATIOS[-1]
+    bounded = possible[-1] < _RATIOS[-1] or link.subcarriers >= MANY_SUBCARRIERS
     few = unknowns < FEW * channel.size and (modes.redundant or (bounded and _is_white(split)))
-    if unknowns and possible[0] == 0 and (harmless or few):
+    # Scatter in a few delay taps is lost in the mean over all.
+    flat = not link.band or band.is_flat_in_delay(_clipped(by_paths), link)
+    if unknowns and flat and possible[0] == 0 and (harmless or few):
         noise = Noise.of(by_paths, unknowns)
         return Finding(channel, "paths", paths, noise, found._replace(split=by_paths))
     likeliest = _RATIOS[curve.argmax()]
-    return _with_scatter(modes, link, paths, likeliest, found)
+    return _with_scatter(modes, link, paths, likeliest, found, penalty)
+
+
+@functools.lru_cache(maxsize=32)
+def _penalty(link: Link) -> float:
+    """The log-evidence that a path must gain. It compiles, so every capture takes it at once."""
+    return float(detection_threshold(link, RobustNomp().false_alarm))
 
 
 def _extrapolates(capture: Capture, link: Link, search: PathSearch) -> bool:
@@ -101,16 +113,15 @@ def _extrapolates(capture: Capture, link: Link, search: PathSearch) -> bool:
     Enough paths match any channel where the beams look, and are then wrong everywhere else.
     """
     shape = capture.measurements.shape
-    short = [
-        axis for axis in (1, 2) if np.linalg.matrix_rank(capture[axis]).max() < link.shape[axis - 1]
-    ]
-    for axis in [0] if capture.redrawn else [axis for axis in short if shape[axis] > 1]:
+    ends = {RX_BEAMS: capture.combiner, TX_BEAMS: capture.precoder}
+    short = [axis for axis, x in ends.items() if np.linalg.matrix_rank(x).max() < x.shape[-2]]
+    for axis in [BLOCKS] if capture.redrawn else [axis for axis in short if shape[axis] > 1]:
         errors, folds = np.zeros(2), np.arange(shape[axis]) % FOLDS
         for fold in np.unique(folds):
             rest = capture.take(np.flatnonzero(folds != fold), axis)
             held = capture.take(np.flatnonzero(folds == fold), axis)
-            modes = Modes.of(rest)
-            for index, prior in enumerate([_matrix(search(rest), link), np.zeros(link.shape)]):
+            modes, by_paths = Modes.of(rest), search(rest).matrix(link)
+            for index, prior in enumerate([by_paths, np.zeros_like(by_paths)]):
                 left = modes.project(rest.measurements - rest.measure(prior)) / modes.gains
                 missed = held.measurements - held.measure(prior + modes.synthesize(left))
                 errors[index] += np.sum(abs(missed) ** 2)
@@ -145,58 +156,85 @@ class _Evidence:
         return -samples * np.log(self.noise(residual, unknowns)) - self.complexity
 
 
-def _with_scatter(modes: Modes, link: Link, paths: Paths, ratio: float, found: Cleaning) -> Finding:
+def _with_scatter(
+    modes: Modes, link: Link, paths: FoundPaths, ratio: float, found: Cleaning, penalty: float
+) -> Finding:
     """Keeps the strongest paths, as many as stand out from the scatter, and adds the scatter."""
     evidence, seen = _Evidence(modes, found.split), modes.project(found.split.cleaned)
-    rx, tx = _steering(paths, link)
-    columns = (modes.analyze(np.einsum("rk,tk->krt", rx, tx.conj())) * modes.gains).T
+    matrices = link.to_time(np.einsum("krp,ktp->pkrt", paths.rx, paths.tx.conj()))
+    columns = (modes.analyze(matrices) * modes.gains).T
     whiten = (1 + ratio * modes.gains**2) ** -0.5
-    penalty = float(detection_threshold(link, RobustNomp().false_alarm))
     candidates = []
     for count in range(len(paths.gains) + 1):
         gains = np.linalg.lstsq(whiten[:, None] * columns[:, :count], whiten * seen)[0]
-        kept = _strongest(paths, count, gains)
+        kept = paths.take(slice(count)).with_gains(gains)
         residual = seen - columns[:, :count] @ gains
         curve = evidence(residual, _unknowns(kept, link)) - penalty * count
         candidates.append((curve, kept, residual))
     curve, kept, residual = max(candidates, key=lambda candidate: candidate[0].max())
-    ratio = _RATIOS[curve > curve.max() - LIKELY][-1]
-    scatter = residual * ratio * modes.gains / (1 + ratio * modes.gains**2)
-    channel = _matrix(kept, link) + modes.synthesize(scatter)
     noise = measured_noise(modes, found)
     if not noise and curve[-1] < curve.max() - RULED_OUT:
         variance = evidence.noise(residual, _unknowns(kept, link))[curve.argmax()]
         noise = Noise.given(variance, found.split)
+    if link.band and noise:
+        scatter = _scatter_by_tap(modes, link, evidence, residual, noise.background_variance)
+    else:
+        scatter = _shrunk(residual, _RATIOS[curve > curve.max() - LIKELY][-1], modes.gains)
     method = "paths and scatter" if len(kept.gains) else "unstructured"
-    return Finding(channel, method, kept, noise, found)
+    return Finding(kept.matrix(link) + modes.synthesize(scatter), method, kept, noise, found)
+
+
+def _shrunk(residual: np.ndarray, ratio: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Wiener's estimate of the scatter's components."""
+    return residual * ratio * gains / (1 + ratio * gains**2)
+
+
+def _scatter_by_tap(
+    modes: Modes, link: Link, evidence: _Evidence, residual: np.ndarray, noise: float
+) -> np.ndarray:
+    """`_shrunk`, with the likeliest ratio of each delay tap, which a known noise allows."""
+    taps = band.taps(residual.reshape(link.subcarriers, 1, -1), link)
+    bins, gains = (x[: taps.shape[-1]] for x in (evidence.bins, modes.gains))
+    powers = np.stack([np.bincount(bins, abs(tap[0]) ** 2) for tap in taps]) / noise
+    curves = -powers @ (1 / evidence.variances).T - evidence.complexity / link.subcarriers
+    return band.from_taps(_shrunk(taps, _RATIOS[curves.argmax(1), None, None], gains), link).ravel()
+
+
+def _clipped(split: Split) -> np.ndarray:
+    return split.weights**0.5 * split.residual
 
 
 def _is_white(split: Split) -> bool:
     """Whether the residual, with impulses clipped, has no larger a singular value than noise."""
-    clipped = np.concatenate(split.weights**0.5 * split.residual)
+    clipped = _clipped(split).reshape(-1, split.residual.shape[-1])
     edge = np.sqrt(clipped.shape).sum() ** 2 * np.mean(abs(clipped) ** 2)
     return bool(np.linalg.norm(clipped, 2) ** 2 <= 1.15 * edge)
 
 
 def _with_phases(
-    capture: Capture, link: Link, search: PathSearch, paths: Paths, found: Cleaning
-) -> tuple[Paths, Cleaning]:
+    capture: Capture,
+    link: Link,
+    search: PathSearch,
+    paths: FoundPaths,
+    found: Cleaning,
+    penalty: float,
+) -> tuple[FoundPaths, Cleaning]:
     """Blocks that share no measurement are tied only by the paths, so the two are fitted in turn.
 
-    It starts from the direction that has the most power in the blocks taken one by one.
+    It starts from the delay and direction that have the most power in the blocks taken one by one.
     """
     samples, (rx, tx) = found.split.cleaned, cleaning.responses(capture, link)
     if samples[0].size < 4:
         return paths, found
-    penalty = float(detection_threshold(link, RobustNomp().false_alarm))
 
-    def fit(samples: np.ndarray, paths: Paths) -> tuple[float, Split]:
-        split = Split.of(samples, capture.measure(_matrix(paths, link)), 0, repeats=False)
+    def fit(samples: np.ndarray, paths: FoundPaths) -> tuple[float, Split]:
+        split = Split.of(samples, capture.measure(paths.matrix(link)), 0, repeats=False)
         energy = np.sum(split.weights * abs(split.residual) ** 2) + 1e-200
         return -samples.size * np.log(energy) - penalty * len(paths.gains), split
 
     steady, split = fit(samples, paths)
-    matches = rx.conj().mT @ (samples * split.weights**0.5) @ tx.conj()
+    taps = band.taps(samples * split.weights**0.5, link)
+    matches = rx.conj().mT @ taps[:, (abs(taps) ** 2).sum((0, 2, 3)).argmax()] @ tx.conj()
     energies = (abs(rx) ** 2).sum(1)[:, :, None] * (abs(tx) ** 2).sum(1)[:, None]
     peak = (abs(matches) ** 2 / (energies + 1e-3 * energies.mean())).sum(0).argmax()
     phases, best = cleaning.phases_of(matches.reshape(len(samples), -1)[:, peak]), -np.inf
@@ -210,29 +248,11 @@ def _with_phases(
         if cleaning.is_drift((best := score) - steady, len(samples), _unknowns(paths, link)):
             raw = cleaning.turned(found.samples, phases)
             result = paths, Cleaning(raw, found.split._replace(predicted=aligned), phases)
-        phases = cleaning.phases_of((split.weights * split.predicted.conj() * samples).sum((1, 2)))
+        matched = split.weights * split.predicted.conj() * samples
+        phases = cleaning.phases_of(matched.sum((1, 2, 3)))
     return result
 
 
-def _strongest(paths: Paths, count: int, gains: Any) -> Paths:
-    """The directions of the first so many, with new gains."""
-    return Paths(gains, paths.rx_cosines[:count], paths.tx_cosines[:count])
-
-
-def _steering(paths: Paths, link: Link) -> tuple[np.ndarray, np.ndarray]:
-    """On the host, where JAX would compile once for each number of paths."""
-    rx, tx = (
-        np.exp(-1j * np.pi * end.positions @ cosines.T) / end.size**0.5
-        for end, cosines in ((link.rx, paths.rx_cosines), (link.tx, paths.tx_cosines))
-    )
-    return rx, tx
-
-
-def _matrix(paths: Paths, link: Link) -> np.ndarray:
-    rx, tx = _steering(paths, link)
-    return (rx * paths.gains) @ tx.conj().T
-
-
-def _unknowns(paths: Paths, link: Link) -> float:
-    """Counted as complex numbers: a gain, and half for each angle."""
-    return len(paths.gains) * (1 + (len(link.rx.axes) + len(link.tx.axes)) / 2)
+def _unknowns(paths: FoundPaths, link: Link) -> float:
+    """Counted as complex numbers: a gain, and half for each angle and for the delay."""
+    return len(paths.gains) * (1 + (len(link.rx.axes) + len(link.tx.axes) + len(link.band)) / 2)

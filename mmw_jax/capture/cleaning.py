@@ -82,7 +82,7 @@ def clean(modes: Modes, link: Link) -> Cleaning:
 
 def turned(samples: np.ndarray, phases: np.ndarray) -> np.ndarray:
     """The blocks, less their phases."""
-    return samples * np.exp(-1j * np.reshape(phases, (-1, 1, 1)))
+    return samples * np.exp(-1j * np.reshape(phases, (-1, 1, 1, 1)))
 
 
 def phases_of(matches: np.ndarray) -> np.ndarray:

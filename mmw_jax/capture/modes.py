@@ -15,7 +15,10 @@ SMALLEST_GAIN = 1e-6
 
 
 class Modes(NamedTuple):
-    """Orthonormal components of H. Each reaches the samples of all blocks with its own gain."""
+    """Orthonormal components of H. Each reaches the samples of all blocks with its own gain.
+
+    Here H is K × rx × tx, in time as the samples are. Each of the K has the same modes.
+    """
 
     capture: Capture
     gains: np.ndarray
@@ -26,7 +29,14 @@ class Modes(NamedTuple):
 
     @classmethod
     def of(cls, capture: Capture) -> "Modes":
-        return cls(capture, *(_joint(capture) if capture.redrawn else _separable(capture)))
+        gains, analyze, synthesize = (_joint if capture.redrawn else _separable)(capture)
+        count = capture.measurements.shape[1]
+        return cls(
+            capture,
+            np.tile(gains, count),
+            lambda h: analyze(h).reshape(*h.shape[:-3], count * len(gains)),
+            lambda components: synthesize(components.reshape(count, -1)),
+        )
 
     @property
     def spare(self) -> int:
@@ -46,7 +56,7 @@ class Modes(NamedTuple):
     def expand(self, coordinates: np.ndarray) -> np.ndarray:
         """The adjoint of `project`. Blocks with the same beams share one row."""
         samples = self.capture.measure(self.synthesize(coordinates / self.gains))
-        return samples.reshape(-1, *samples.shape[-2:])
+        return samples.reshape(-1, *samples.shape[-3:])
 
 
 def _separable(capture: Capture) -> tuple[np.ndarray, Callable, Callable]:
@@ -56,8 +66,8 @@ def _separable(capture: Capture) -> tuple[np.ndarray, Callable, Callable]:
     seen = gains > SMALLEST_GAIN * gains.max()
 
     def synthesize(components: np.ndarray) -> np.ndarray:
-        full = np.zeros(seen.shape, complex)
-        full[seen] = components
+        full = np.zeros((len(components), *seen.shape), complex)
+        full[:, seen] = components
         return rx @ full @ tx.conj().T
 
     return gains[seen], lambda h: (rx.conj().T @ h @ tx)[..., seen], synthesize
@@ -66,13 +76,13 @@ def _separable(capture: Capture) -> tuple[np.ndarray, Callable, Callable]:
 def _joint(capture: Capture) -> tuple[np.ndarray, Callable, Callable]:
     y, w, f = capture
     shape = w.shape[1], f.shape[1]
-    entries = shape[0] * shape[1]
-    if min(y.size, entries) * entries > MAX_BASIS:
+    entries, samples = shape[0] * shape[1], y[:, 0].size
+    if min(samples, entries) * entries > MAX_BASIS:
         raise InputError(
             f"With new beams in each block, a {shape[0]}×{shape[1]} channel can have at most "
-            f"{MAX_BASIS // entries:,} samples, not {y.size:,}. Use fewer blocks."
+            f"{MAX_BASIS // entries:,} samples, not {samples:,}. Use fewer blocks."
         )
-    if y.size < entries:
+    if samples < entries:
         rows = np.einsum("bri,btj->bijrt", w.conj(), f).reshape(-1, entries)
         _, gains, basis = np.linalg.svd(rows, full_matrices=False)
     else:
@@ -84,5 +94,5 @@ def _joint(capture: Capture) -> tuple[np.ndarray, Callable, Callable]:
     return (
         gains[seen],
         lambda h: h.reshape(*h.shape[:-2], entries) @ basis.T,
-        lambda components: (components.conj() @ basis).conj().reshape(shape),
+        lambda components: (components.conj() @ basis).conj().reshape(-1, *shape),
     )

@@ -19,7 +19,7 @@ class Estimate:
     """What `estimate` found, in the capture's own units."""
 
     channel: np.ndarray
-    """Ĥ, rx × tx, such that Y ≈ Wᴴ·Ĥ·F."""
+    """Ĥ, such that Y ≈ Wᴴ·Ĥ·F: rx × tx, or K × rx × tx with the subcarriers in Y's order."""
     method: str
     """What `auto` chose (`paths`, `paths and scatter` or `unstructured`), or the type given."""
     paths: pd.DataFrame | None
@@ -37,7 +37,7 @@ class Estimate:
     description: str
 
     def figure(self) -> Figure:
-        """The beamspace of Ĥ."""
+        """The beamspace of Ĥ, as the mean power over any subcarriers."""
         if self.paths is None:
             return beamspace(self.channel, self.link)
         rx, tx = (
@@ -86,11 +86,15 @@ def path_table(paths: Paths, link: Link, unit: float) -> pd.DataFrame:
     columns = {"gain": gains, "power_db": decibels(abs(gains)), "phase_deg": np.angle(gains, True)}
     ends = ("rx", link.rx, paths.rx_cosines), ("tx", link.tx, paths.tx_cosines)
     for end, geometry, cosines in ends:
-        wrapped = (np.asarray(cosines, float)[found] + 1) % 2 - 1
+        wrapped = np.asarray(cosines, float)[found]
+        if not link.band:  # Squint tells a cosine of −1 from one of 1.
+            wrapped = (wrapped + 1) % 2 - 1
         sizes = geometry.azimuth, geometry.elevation
         for name, values, size in zip(cosine_columns(end), wrapped.T, sizes, strict=True):
             if size > 1:
                 columns[name] = values
+    if paths.delays_ns is not None:
+        columns["delay_ns"] = np.asarray(paths.delays_ns, float)[found]
     return pd.DataFrame(columns, pd.RangeIndex(1, len(gains) + 1))
 
 

@@ -1,5 +1,6 @@
 """Any estimator on a capture and on parts of it, compiled once."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -12,13 +13,45 @@ from mmw_jax.engine import checks
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.program import Program
 from mmw_jax.estimators import Estimator, Pilots
+from mmw_jax.estimators.per_subcarrier import for_link
 from mmw_jax.estimators.pooling import MAX_MEASUREMENTS, MAX_REDRAWN_MEASUREMENTS
-from mmw_jax.estimators.robust_nomp import PathFit
 from mmw_jax.operators import KroneckerSensing
-from mmw_jax.readers.captures import Capture
+from mmw_jax.parts import replaced
+from mmw_jax.readers.captures import AXES, Capture
 
 ADAPTIVE_ITERATIONS = 5000
 """An adaptive estimator cycles through the blocks until it has taken at least this many."""
+
+
+class FoundPaths(NamedTuple):
+    """Paths on the host, with each one's `Paths.responses` on all K subcarriers."""
+
+    paths: Paths
+    rx: np.ndarray
+    tx: np.ndarray
+
+    @property
+    def gains(self) -> np.ndarray:
+        return np.asarray(self.paths.gains)
+
+    def take(self, kept: slice) -> "FoundPaths":
+        paths = jax.tree.map(lambda values: values[kept], self.paths)
+        return FoundPaths(paths, self.rx[..., kept], self.tx[..., kept])
+
+    def with_gains(self, gains: np.ndarray) -> "FoundPaths":
+        return self._replace(paths=replaced(self.paths, gains=gains))
+
+    def matrix(self, link: Link) -> np.ndarray:
+        """H in time, K × rx × tx."""
+        return link.to_time((self.rx * self.paths.gains) @ self.tx.conj().mT)
+
+
+class Outcome(NamedTuple):
+    channel: np.ndarray
+    """Ĥ in time, K × rx × tx."""
+    paths: FoundPaths | None
+    fit: Any
+    """The estimator's `PathFit`, if it finds paths."""
 
 
 class Runner(NamedTuple):
@@ -32,44 +65,42 @@ class Runner(NamedTuple):
     def iterations(self) -> int:
         return self.shape[0] * -(-ADAPTIVE_ITERATIONS // self.shape[0])
 
-    def run(self, capture: Capture) -> tuple[np.ndarray, PathFit | None]:
-        """Ĥ, and the paths and noise behind it if the estimator finds such."""
+    def run(self, capture: Capture) -> Outcome:
         on_host = self.estimator.runs_on_host()
-        for axis, size in enumerate(() if on_host else self.shape):
-            capture = capture.take(np.arange(size) % capture.measurements.shape[axis], axis)
+        for axis in () if on_host else AXES:
+            filled = np.arange(self.shape[axis]) % capture.measurements.shape[axis]
+            capture = capture.take(filled, axis)
         model = self.estimator, self.link, capture, self.iterations
         with checks.explained("estimator", self.estimator.named_part()):
             if on_host:
-                found, fit = _estimate(model, 0)
+                found = _estimate(model, 0)
             else:
                 program = Program([model], capture.measurements.size, self.devices, "float64")
-                found, fit = jax.tree.map(lambda x: x[0], program.map(_estimate, np.arange(1)))
-        return np.asarray(found, complex), fit
+                found = jax.tree.map(lambda x: x[0], program.map(_estimate, np.arange(1)))
+        channel, paths, fit = found
+        channel = self.link.to_time(np.asarray(channel, complex).reshape(-1, *self.link.shape))
+        return Outcome(channel, paths and paths.take(slice(int(fit.count))), fit)
 
-    def search(self, capture: Capture) -> Paths:
+    def search(self, capture: Capture) -> FoundPaths:
         """The paths in a capture of any length: a long one is averaged, or cut if beams change."""
         limit = MAX_REDRAWN_MEASUREMENTS if capture.redrawn else MAX_MEASUREMENTS
-        blocks = min(self.shape[0], max(1, limit // (self.shape[1] * self.shape[2])))
+        blocks = min(self.shape[0], max(1, limit // math.prod(self.shape[1:])))
         if len(y := capture.measurements) > blocks and not capture.redrawn:
             means = np.stack([group.mean(0) for group in np.array_split(y, blocks)])
             capture = capture._replace(measurements=means)
-        return found_paths(self._replace(shape=(blocks, *self.shape[1:])).run(capture)[1])
+        return self._replace(shape=(blocks, *self.shape[1:])).run(capture).paths  # type: ignore[return-value]
 
 
-def found_paths(fit: Any, unit: float = 1) -> Paths:
-    """Those of a `PathFit`, on the host and without the padding, with gains times `unit`."""
-    paths = jax.tree.map(lambda x: np.asarray(x)[: int(fit.count)], fit.paths)
-    return Paths(unit * paths.gains, paths.rx_cosines, paths.tx_cosines)
-
-
-def _estimate(model: tuple[Estimator, Link, Capture, int], trial: Any) -> tuple[jax.Array, Any]:
+def _estimate(model: tuple[Estimator, Link, Capture, int], trial: Any) -> tuple[Any, Any, Any]:
     estimator, link, capture, iterations = model
     y, w, f = map(jnp.asarray, capture)
 
     def sensing(w: jax.Array, f: jax.Array) -> KroneckerSensing:
         return KroneckerSensing(link, w, f)
 
-    pilots = Pilots.recorded(y, (jax.vmap(sensing) if capture.redrawn else sensing)(w, f))
-    if fit := estimator.fit_paths(pilots):
-        return fit.paths.matrix(link), fit
-    return core.estimate(estimator, pilots, iterations=iterations), None
+    beams = (jax.vmap(sensing) if capture.redrawn else sensing)(w, f)
+    pilots = Pilots.recorded(y if link.band else y[:, 0], beams)
+    if fit := for_link(estimator, link).fit_paths(pilots):
+        ends = (end.reshape(-1, *end.shape[-2:]) for end in fit.paths.responses(link))
+        return fit.paths.matrix(link), FoundPaths(fit.paths, *ends), fit
+    return core.estimate(estimator, pilots, iterations=iterations), None, None

@@ -13,9 +13,12 @@ RANGE_DB = 40
 def beamspace(
     channel: np.ndarray, link: Link, cosines: tuple[np.ndarray, np.ndarray] | None = None
 ) -> Figure:
-    """|Λ_rxᴴ·H·Λ_tx|² in dB below its peak. `cosines` places paths, at rx and at tx."""
+    """|Λ_rxᴴ·H·Λ_tx|² in dB below its peak. `cosines` places paths, at rx and at tx.
+
+    With a first axis of subcarriers, it is the mean over those.
+    """
     rx, tx = (Dictionary().atoms(end) for end in (link.rx, link.tx))
-    magnitude = np.abs(rx.conj().T @ channel @ tx)
+    magnitude = np.hypot.reduce(abs(rx.conj().T @ channel.reshape(-1, *link.shape) @ tx))
     level = 20 * np.log10(np.maximum(magnitude / (magnitude.max() or 1), 10 ** (-RANGE_DB / 20)))
     with style.context():
         figure, (panel,) = style.column([2.55])

@@ -8,9 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmw_jax.readers.files import contents, is_matlab, read_array
-from mmw_jax.settings import InputError
+from mmw_jax.readers.subcarriers import Subcarriers
+from mmw_jax.settings import InputError, SettingError
+
+Source = Path | Mapping[str, Any]
 
 NAMES = ("Y", "W", "F")
+BLOCKS, RX_BEAMS, TX_BEAMS = 0, 2, 3
+AXES = {BLOCKS: "blocks", RX_BEAMS: "rx beams", TX_BEAMS: "tx beams"}
 _NEEDED = (
     "A capture needs Y (rx beams × tx beams, or several blocks), W (rx antennas × rx beams) "
     "and F (tx antennas × tx beams)"
@@ -18,7 +23,10 @@ _NEEDED = (
 
 
 class Capture(NamedTuple):
-    """In complex128. Y has a first axis of blocks, and so have W and F if the beams change."""
+    """In complex128. Y is blocks × K × rx beams × tx beams, where K may be 1.
+
+    W and F have a first axis of blocks if the beams change.
+    """
 
     measurements: np.ndarray
     combiner: np.ndarray
@@ -29,23 +37,25 @@ class Capture(NamedTuple):
         return self.combiner.ndim == 3
 
     def measure(self, channel: np.ndarray) -> np.ndarray:
-        """Wᴴ·H·F."""
-        return self.combiner.conj().mT @ channel @ self.precoder
+        """Wᴴ·H·F, for an H of K × rx × tx."""
+        w, f = (beams[..., None, :, :] for beams in (self.combiner, self.precoder))
+        return w.conj().mT @ channel @ f
 
     def backproject(self, samples: np.ndarray) -> np.ndarray:
         """W·Y·Fᴴ for each block."""
-        return self.combiner @ samples @ self.precoder.conj().mT
+        w, f = (beams[..., None, :, :] for beams in (self.combiner, self.precoder))
+        return w @ samples @ f.conj().mT
 
-    def take(self, indices: np.ndarray, axis: int = 0) -> "Capture":
-        """Those blocks (axis 0), receive beams (1) or transmit beams (2)."""
+    def take(self, indices: np.ndarray, axis: int = BLOCKS) -> "Capture":
+        """Those blocks, receive beams or transmit beams."""
         y, w, f = self
-        if axis == 0:
+        if axis == BLOCKS:
             return Capture(y[indices], *(x[indices] if self.redrawn else x for x in (w, f)))
-        w, f = (w[..., indices], f) if axis == 1 else (w, f[..., indices])
+        w, f = (w[..., indices], f) if axis == RX_BEAMS else (w, f[..., indices])
         return Capture(y.take(indices, axis), w, f)
 
 
-def read_capture(source: Path | Mapping[str, Any], antennas: tuple[int, int]) -> Capture:
+def read_capture(source: Source, antennas: tuple[int, int], subcarriers: Subcarriers) -> Capture:
     """Y, W and F from a file or a mapping, checked against the (rx, tx) antenna counts."""
     y, w, f = (_numbers(name, array) for name, array in zip(NAMES, _arrays(source), strict=True))
     # With one antenna or one beam at an end, NumPy's arrays often lack that axis.
@@ -64,10 +74,23 @@ def read_capture(source: Path | Mapping[str, Any], antennas: tuple[int, int]) ->
     # Where both ends of an array could hold the blocks, the file's format decides, as for channels.
     for ends in itertools.product(_readings(w, blocks_last), _readings(f, blocks_last)):
         try:
-            return _assemble(y, *ends, antennas, blocks_last)
+            return _assemble(y, *ends, antennas, blocks_last, subcarriers)
         except InputError as fault:
             faults.append((tuple(end.shape[1] for end in ends) != antennas, fault))
     raise min(faults, key=lambda entry: entry[0])[1]
+
+
+def read_pilot(source: Source, subcarriers: Subcarriers) -> np.ndarray | None:
+    """The symbols that were divided out of Y, by rising frequency, if the capture holds them."""
+    if "pilot" not in _held(source):
+        return None
+    pilot = _numbers("pilot", _read(source, "pilot"))
+    if not pilot.size == max(pilot.shape, default=1) == subcarriers.count:
+        raise InputError(
+            f"pilot has the shape {pilot.shape}. It must be one vector, with a symbol for each of "
+            f"the {subcarriers.count} subcarriers. If the symbols change, leave it out."
+        )
+    return subcarriers.rising(pilot.ravel())
 
 
 def _readings(array: np.ndarray, blocks_last: bool) -> list[np.ndarray]:
@@ -78,11 +101,19 @@ def _readings(array: np.ndarray, blocks_last: bool) -> list[np.ndarray]:
 
 
 def _assemble(
-    y: np.ndarray, w: np.ndarray, f: np.ndarray, antennas: tuple[int, int], blocks_last: bool
+    y: np.ndarray,
+    w: np.ndarray,
+    f: np.ndarray,
+    antennas: tuple[int, int],
+    blocks_last: bool,
+    subcarriers: Subcarriers,
 ) -> Capture:
     _check_antennas("W", w.shape[1:], "rx", antennas[0])
     _check_antennas("F", f.shape[1:], "tx", antennas[1])
-    y = _blocks_first(y, (w.shape[2], f.shape[2]), max(len(w), len(f)), blocks_last)
+    arranged = subcarriers.arranged if subcarriers.present else _blocks_first
+    y = np.ascontiguousarray(
+        arranged(y, (w.shape[2], f.shape[2]), max(len(w), len(f)), blocks_last)
+    )
     for name, beams in ("W", w), ("F", f):
         if len(beams) not in (1, len(y)):
             raise InputError(
@@ -94,18 +125,25 @@ def _assemble(
     return Capture(y, *(np.broadcast_to(x, (len(y), *x.shape[1:])) for x in (w, f)))
 
 
-def _arrays(source: Path | Mapping[str, Any]) -> list[Any]:
+def _held(source: Source) -> dict[str, str]:
     if isinstance(source, Path):
-        owner, held = source.name, {variable.name: str(variable) for variable in contents(source)}
-    else:
-        owner, held = "The capture", {name: name for name in source}
+        return {variable.name: str(variable) for variable in contents(source)}
+    return {name: name for name in source}
+
+
+def _read(source: Source, name: str) -> Any:
+    return read_array(source, name) if isinstance(source, Path) else source[name]
+
+
+def _arrays(source: Source) -> list[Any]:
+    owner, held = source.name if isinstance(source, Path) else "The capture", _held(source)
     if missing := [name for name in NAMES if name not in held]:
         raise InputError(
             f"{owner} holds {', '.join(held.values()) or 'nothing'}, and no "
             f"{' or '.join(missing)}. {_NEEDED}: np.savez('capture.npz', Y=Y, W=W, F=F), or "
             "save('capture.mat', 'Y', 'W', 'F') in MATLAB."
         )
-    return [read_array(source, n) if isinstance(source, Path) else source[n] for n in NAMES]
+    return [_read(source, name) for name in NAMES]
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:
@@ -139,12 +177,18 @@ def _blocks_first(
     y: np.ndarray, beams: tuple[int, int], blocks: int, blocks_last: bool
 ) -> np.ndarray:
     """`blocks` is how many the beams have: one, if they serve all."""
+    if y.ndim == 4:
+        raise SettingError(
+            "subcarriers",
+            f"is 1, but Y has the shape {y.shape}. If one of its axes holds subcarriers, set "
+            "subcarriers to its length, or use one of them with select: {subcarrier: 0}.",
+        )
     if y.ndim == 1 and 1 in beams and y.size == blocks * max(beams) and 1 in (blocks, max(beams)):
         y = y.reshape(blocks, *beams)
     readings = _readings(y, blocks_last)
     for reading in readings:
         if reading.shape[1:] == beams:
-            return np.ascontiguousarray(reading)
+            return reading[:, None]
     swapped = any(reading.shape[1:] == beams[::-1] for reading in readings)
     raise InputError(
         f"Y has the shape {y.shape}, but W has {beams[0]} beams and F has {beams[1]}. Y must be "
