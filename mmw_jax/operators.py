@@ -122,7 +122,7 @@ class KroneckerSensing(_FactoredSensing):
 
 @final
 class MixedDftSensing(_FactoredSensing):
-    """Mixtures of DFT beams, W = D_rx·leftᴴ and F = D_tx·right, which are formed only if asked for."""
+    """Mixtures of DFT beams, W = D_rx·leftᴴ and F = D_tx·right, formed only if asked for."""
 
     @property  # type: ignore[misc]
     def combiner(self) -> Complex[Array, "rx rx_beams"]:  # type: ignore[override]

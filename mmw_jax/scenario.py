@@ -85,7 +85,9 @@ class ScenarioState(NamedTuple):
     @property
     def noiseless(self) -> Measurements:
         """The last block without its noise."""
-        return self.sensing.measure_virtual(self.virtual) if self.constant is None else self.constant
+        return (
+            self.sensing.measure_virtual(self.virtual) if self.constant is None else self.constant
+        )
 
 
 class Scenario(eqx.Module):

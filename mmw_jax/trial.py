@@ -221,7 +221,9 @@ def score(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> Flo
     virtual = for_link(estimator, link).virtual_estimate(state.estimator, link)
     if virtual is None:
         return _score(*finish(scenario, estimator, state))
-    return _score(truth if estimator.keeps_time_samples(link) else link.to_subcarriers(truth), virtual)
+    return _score(
+        truth if estimator.keeps_time_samples(link) else link.to_subcarriers(truth), virtual
+    )
 
 
 def finish(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> tuple[Matrix, Matrix]:

@@ -19,15 +19,16 @@ slow, core = pytest.mark.slow, pytest.mark.core
 
 
 def engine_estimates(simulation):
-    """X̂ after each step, as steps × trials × atoms × atoms."""
-    found = []
+    """The virtual Ĥ after each step, as steps × trials × rx × tx."""
+    found, (cell,) = [], simulation.cells
     with numerics(simulation.precision):
         trials = simulation.devices.put(np.arange(TRIALS, dtype=np.int32), by_trial=True)
         state = simulation.start(trials)
         for step in range(STEPS):
             stops = simulation.stops([step, step + 1])
             state, _ = simulation.advance(simulation.leaves, trials, state, *stops)
-            found.append(np.array(state.estimator.coefficients)[:, 0])
+            virtual = cell.estimator.virtual_estimate(state.estimator, cell.scenario.link)
+            found.append(np.array(virtual)[:, 0])
     return np.array(found)
 
 
@@ -56,12 +57,13 @@ def draws_of(cell, trial):
 
 
 def dense_trial(cell, drawn, rx, tx, settings):
-    """X̂ and the `mse` after each step."""
+    """The virtual Ĥ and the `mse` after each step."""
     paths, steps = jax.tree.map(lambda a: np.asarray(a, np.result_type(a.dtype, float)), drawn)
     gains = paths.gains / np.sqrt(np.prod(rx + tx) / PATHS)
     correlation = settings.get("channel.correlation", 0.0)
     h = dense.channel(rx, tx, gains, paths.rx_cosines, paths.tx_cosines, correlation)
     left, right = (dense.dictionary(end, **settings.get("dictionary", {})) for end in (rx, tx))
+    step_size = settings.get("step_size", STEP_SIZE)
     x, estimates, errors = np.zeros(left.shape[1] * right.shape[1]), [], []
     for step in range(STEPS):
         w, f, unit, impulse, features = jax.tree.map(lambda a: a[step], steps)  # noqa: B023
@@ -79,15 +81,21 @@ def dense_trial(cell, drawn, rx, tx, settings):
             }
             weight = functools.partial(dense.rff_weight, **angles)
         q = dense.sensing(w, f, left, right)
-        x = dense.update(x, q, y, weight, STEP_SIZE, cell.estimator.domain(cell.scenario.link))
-        estimates.append(x.reshape(left.shape[1], -1, order="F"))
-        errors.append(np.mean(abs(h - left @ estimates[-1] @ right.conj().T) ** 2))
+        pull = step_size * (cell.estimator.weight.zero_attraction or 0) * np.sign(x)
+        x = -pull + dense.update(
+            x, q, y, weight, step_size, cell.estimator.domain(cell.scenario.link)
+        )
+        estimate = left @ x.reshape(left.shape[1], -1, order="F") @ right.conj().T
+        estimates.append(dense.dictionary(rx).conj().T @ estimate @ dense.dictionary(tx))
+        errors.append(np.mean(abs(h - estimate) ** 2))
     return np.array(estimates), np.array(errors)
 
 
 RFF = {"type": "rff_mcc", "features": 10, "kernel_scale": 0.5}
 MCC = {"type": "mcc", "kernel_gamma": GAMMA}
 HYBRID, PHASES = {"type": "hybrid", "beams": 5}, {"type": "random_phase", "rx_beams": 5}
+FINE = {"dictionary": {"oversampling": 2}, "step_size": STEP_SIZE / 8}
+ON_MEASUREMENTS = {"error_domain": "measurement"}
 REDRAWN = {"type": "random_phase", "redraw": True, "phase_bits": 2}
 
 
@@ -97,9 +105,11 @@ REDRAWN = {"type": "random_phase", "redraw": True, "phase_bits": 2}
         pytest.param(RFF, {}, marks=core),
         pytest.param(RFF, {"training": HYBRID, "rf_chains": 3}),
         pytest.param(RFF, {"training": PHASES, "channel.correlation": 0.6}, marks=core),
-        pytest.param(MCC, {"dictionary": {"oversampling": 2}}),
+        pytest.param(RFF, FINE),
+        pytest.param(MCC | {"zero_attraction": 0.02}, FINE | {"training": PHASES}, marks=slow),
+        pytest.param(MCC | ON_MEASUREMENTS, FINE | {"training": HYBRID}, marks=slow),
         pytest.param({"type": "lms"}, {"dictionary": {"spacing": "angle"}}, marks=slow),
-        pytest.param(MCC | {"error_domain": "measurement"}, {"training": REDRAWN}, marks=slow),
+        pytest.param(MCC | ON_MEASUREMENTS, {"training": REDRAWN}, marks=slow),
         pytest.param(RFF | {"redraw_features": False}, {"observations": "fixed"}, marks=slow),
         pytest.param(RFF, {"training": HYBRID, "precision": "float64"}, marks=slow),
     ],

@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 
 from mmw_jax import config, draws
-from mmw_jax.fastmath import phasor
+from mmw_jax.fastmath import exact_phasor, phasor
 from mmw_jax.noise import BernoulliGaussian
+from mmw_jax.tracing import numerics
 
 pytestmark = pytest.mark.core
 COUNT = 10**6
@@ -67,3 +68,18 @@ def test_the_polynomial_phasor():
         2j * np.pi * turns.astype(float)
     )
     assert max(abs(error.real).max(), abs(error.imag).max()) < 1e-5
+
+
+@pytest.mark.parametrize(("precision", "bound"), [("float32", 2e-7), ("float64", 4e-15)])
+def test_the_exact_phasor(precision, bound):
+    turns = np.arange(-4096, 4097) / 2048
+    with numerics(precision):
+        found = np.asarray(jax.jit(exact_phasor)(turns))
+    np.testing.assert_allclose(found, np.exp(2j * np.pi * turns), rtol=0, atol=bound)
+    np.testing.assert_array_equal(found[::512], np.round(1j ** np.arange(17)))
+
+
+def test_a_samples_power_is_the_logarithm_of_its_first_word():
+    words, _ = jax.jit(draws.threefry)(draws.trial_key(0, 0), np.arange(COUNT, dtype=np.uint32))
+    level = ((np.asarray(words) >> 9) + 0.5) / 2**23
+    np.testing.assert_allclose(abs(sample()) ** 2, -np.log(level), rtol=3e-5)

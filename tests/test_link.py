@@ -68,6 +68,15 @@ def test_hybrid_beams_are_orthonormal_and_block_diagonal_at_baseband():
     np.testing.assert_array_equal(abs(baseband) > 1e-5, np.kron(np.eye(4), np.ones((8, 6))))
 
 
+@pytest.mark.parametrize(("count", "shares"), [(2, [1, 1, 0]), (10, [4, 4, 2]), (12, [5, 5, 2])])
+def test_unequal_groups_share_the_hybrid_beams(count, shares):
+    link, key = Link(Geometry(12), Geometry(12), rf_chains=5), draws.trial_key(0, 0)
+    baseband = np.asarray(jax.jit(lambda key: Hybrid(beams=count).draw(key, link).right)(key))
+    own = np.arange(12)[:, None] // 5 == np.repeat(range(3), shares)
+    q, r = np.linalg.qr(own * draws.complex_normal(draws.stream(key, "tx"), (12, count)))
+    np.testing.assert_allclose(baseband, q * np.sign(np.diag(r)), atol=1e-5)
+
+
 def test_phase_shifters_have_constant_modulus_and_their_resolution():
     combiner, _ = beams(RandomPhase(beams=16, phase_bits=2))
     np.testing.assert_allclose((combiner * 32**0.5) ** 4, 1, atol=1e-4)

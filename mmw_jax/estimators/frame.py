@@ -19,7 +19,7 @@ from mmw_jax.operators import Beamspace, Matrix
 
 @dataclass(frozen=True)
 class Frame:
-    """A link's dictionary, on centred coefficients. The default one has X = V, and costs nothing."""
+    """A link's dictionary, on centred coefficients. The default one has X = V, at no cost."""
 
     link: Link
 
