@@ -40,6 +40,23 @@ def test_reference_floors(row, iterations):
     assert list(found.mse_db) == pytest.approx([lms, rff_mcc], abs=0.1)
 
 
+@slow
+def test_wideband_reference_floors():
+    """Weights on time samples have the narrowband floors, and those on subcarriers lose most."""
+    exact, on_subcarriers = {"type": "rff_mcc", "features": "exact"}, {"error_domain": "beamspace"}
+    experiment = {"array": 4, "subcarriers": 64, "trials": 4, "iterations": 3000, "snr_db": 0}
+    experiment["noise"] = {"probability": 0.1, "variance_ratio": 100}
+    experiment["estimators"] = {"lms": "lms", "time": exact, "auto_mcc": "auto_mcc"}
+    experiment["estimators"]["subcarriers"] = exact | on_subcarriers
+    found = mmw_jax.summary(mmw_jax.run(experiment))
+    assert list(found.mse_db) == pytest.approx([-14.17, -20.84, -24.0, -16.9], abs=0.2)
+    assert list(found.theory_db[:2]) == pytest.approx([-14.17, -20.84], abs=0.01)
+    assert found.theory_db[2:].isna().all()
+
+
+BAND = {"array": 4, "subcarriers": 16, "carrier_hz": 1e9, "snr_db": 5, "noise.probability": 0.1}
+
+
 @pytest.mark.parametrize(
     ("estimator", "settings"),
     [
@@ -50,6 +67,12 @@ def test_reference_floors(row, iterations):
         ({"type": "mcc", "kernel_gamma": 0.004}, {"snr_db": 0, "noise.probability": 0.1}),
         pytest.param({"type": "mcc", "kernel_gamma": 10, "warm_start": 300}, {}, marks=slow),
         ("rff_mcc", {"snr_db": 5, "noise.probability": 0.05, "iterations": 1500}),
+        ({"type": "mcc", "kernel_gamma": 0.02}, BAND | {"noise.hits": "all_chains"}),
+        pytest.param(
+            {"type": "lms", "error_domain": "beamspace"},
+            BAND | {"training": {"type": "random_phase", "beams": 3}, "noise.timing": "continuous"},
+            marks=slow,
+        ),
         # So few features shift the knee of 32 trials by over 3%, to either side.
         pytest.param({"type": "rff_mcc", "features": 8}, {"trials": 256}, marks=slow),
         pytest.param("rff_mcc", {"step_size": 0.1, "snr_db": 0, "trials": 64}, marks=slow),

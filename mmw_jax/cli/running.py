@@ -66,13 +66,16 @@ def sweep(
     from mmw_jax.cli.tables import print_summary, print_tuned
     from mmw_jax.driver import Interrupted, Run, preview
     from mmw_jax.engine import devices
-    from mmw_jax.tune import TunedSweep, Tuner
 
     if distributed or (coordinator, hosts, host) != (None, None, None):
         devices.join(coordinator, hosts, host)
     study = configs.load(config, overrides)
     run = Run(study, devices.select(backend), out or Path("results") / study.name, fresh)
-    tuning = tuned_keys and TunedSweep(Tuner(study, tuned_keys, tune_trials, backend), run)
+    tuning = None
+    if tuned_keys:
+        from mmw_jax.tune import TunedSweep, Tuner
+
+        tuning = TunedSweep(Tuner(study, tuned_keys, tune_trials, backend), run)
     if dry_run:
         print(
             study.resolved, preview.header(run.plan), f"Output    {run.out}", sep="\n", flush=True

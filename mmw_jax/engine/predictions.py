@@ -19,12 +19,13 @@ from mmw_jax.tracing import numerics
 from mmw_jax.trial import recorded_iterations
 
 MAX_ENTRIES = 2**24
+_LEAST_SIDE = 16
 
 
 def draw(scenario: Scenario, trials: int, devices: Devices) -> theory.Draws:
     """The channels and beams of trials 0 to `trials` − 1, on the host."""
-    found = _program(scenario, devices).map(_drawn, np.arange(trials))
-    return theory.Draws(*jax.tree.map(lambda x: x.astype(np.result_type(x, float)), found))
+    *arrays, paths = _program(scenario, devices).map(_drawn, np.arange(trials))
+    return theory.Draws(*arrays, jax.tree.map(lambda x: x.astype(np.result_type(x, float)), paths))
 
 
 def _program(scenario: Scenario, devices: Devices) -> Program:
@@ -38,7 +39,10 @@ def _drawn(scenario: Scenario, trial: jax.Array) -> tuple[Any, ...]:
 
 
 def _entries(scenario: Scenario) -> int:
-    return max(*scenario.link.shape, *scenario.block_shape) ** 2
+    """Those of a trial's draws. A small array counts as larger, for the work on each subcarrier."""
+    link = scenario.link
+    side = max(*link.shape, *scenario.block_shape[-2:], _LEAST_SIDE * len(link.band))
+    return link.subcarriers * side**2
 
 
 def _count(scenario: Scenario, trials: int) -> int:
@@ -60,8 +64,6 @@ class Predictor:
     @numerics("float32")  # It may run in the midst of a batch in float64.
     def columns(self, cell: Cell, trials: int) -> dict[str, Any]:
         scenario, blocks = cell.scenario, cell.blocks
-        if scenario.link.band:
-            return {}
         wanted = scenario.channels_and_beams(), _count(scenario, trials)
         if self._latest is None or not eqx.tree_equal(self._latest[0], wanted):
             self._latest = wanted, draw(*wanted, self.devices)

@@ -1,21 +1,20 @@
 """What no estimator can beat: the Fisher limit of a weight, and the Cramér–Rao bound."""
 
-import weakref
+import operator
 
+import jax
 import numpy as np
 from scipy import special
 
-from mmw_jax.arrays import Geometry, Link
+from mmw_jax.arrays import Geometry, Link, Paths
 from mmw_jax.noise import Mixture
 from mmw_jax.scenario import Scenario
-from mmw_jax.theory.draws import Draws
+from mmw_jax.theory.draws import Draws, once_per_draws, slices
 
 MAX_PARAMETERS = 768
 """Beyond this many real unknowns (128 paths between planar arrays), no bound is computed."""
 
 _ROUNDING = 1e-11
-_CHUNK_ENTRIES = 2**20
-_unit_bounds: "weakref.WeakKeyDictionary[Draws, float | None]" = weakref.WeakKeyDictionary()
 
 
 def noise_mixture(scenario: Scenario) -> Mixture | None:
@@ -26,21 +25,26 @@ def noise_mixture(scenario: Scenario) -> Mixture | None:
     return Mixture(mixture.probabilities, mixture.variances * float(scenario.background_variance))
 
 
-def fisher_information(noise: Mixture) -> float:
+def fisher_information(noise: Mixture, shared: int = 1) -> float:
     """J, for the location of one complex sample. Gaussian noise has J = 1/σ².
 
-    >>> round(fisher_information(Mixture(np.array([0.9, 0.1]), np.array([1.0, 10.0]))), 4)
-    0.8317
+    Where `shared` samples have one draw of the variance, each tells something of the others'.
+
+    >>> noise = Mixture(np.array([0.9, 0.1]), np.array([1.0, 100.0]))
+    >>> round(fisher_information(noise), 4), round(fisher_information(noise, shared=8), 4)
+    (0.8775, 0.901)
     """
     present = noise.probabilities > 0
     probabilities, variances = noise.probabilities[present], noise.variances[present]
-    # The integrand is smooth in ln|w|² and vanishes at both ends, so a plain sum converges fast.
-    step = 0.02
-    energy = np.exp(np.arange(np.log(variances.min()) - 15, np.log(variances.max()) + 4, step))
-    log_parts = np.log(probabilities / variances) - energy[:, None] / variances
+    # The samples' total energy is Gamma under each component. The integrand is smooth in its
+    # logarithm and vanishes at both ends, so a plain sum converges fast.
+    step, ends = 0.02, np.log(shared * np.array([variances.min(), variances.max()]))
+    energy = np.exp(np.arange(ends[0] - 15, ends[1] + 4, step))
+    ratios = energy[:, None] / variances
+    log_parts = np.log(probabilities) + shared * np.log(ratios) - ratios - special.gammaln(shared)
     density = np.exp(special.logsumexp(log_parts, axis=1))
     precision = special.softmax(log_parts, axis=1) @ (1 / variances)
-    return float(step * np.sum(density * (energy * precision) ** 2))
+    return float(step * np.sum(density * energy * precision**2) / shared)
 
 
 def fisher_limit(step_size: float, noise: Mixture) -> float:
@@ -51,68 +55,83 @@ def fisher_limit(step_size: float, noise: Mixture) -> float:
 def cramer_rao_bound(scenario: Scenario, draws: Draws, blocks: int) -> float | None:
     """The least `mse` of an unbiased estimator from `blocks` blocks, averaged over `draws`.
 
-    With D = ∂H/∂θ and A the map from H to one block, it is tr(Re(DᴴD)·I⁻¹)/(N_rx·N_tx), where
-    I = 2·J·blocks·Re(DᴴAᴴAD) and J is the noise's Fisher information. Angles count as unknown
-    even if the channel draws them on the grid.
+    With D = ∂H/∂θ and A the map from H to one block, it is tr(Re(DᴴD)·I⁻¹) over the entries of H,
+    where I = 2·J·blocks·Re(DᴴAᴴAD) and J is the noise's Fisher information. Angles and delays count
+    as unknown even if the channel draws them on a grid.
 
     It is None without true paths or a known noise law, for a moving channel, for several blocks
     with redrawn beams, and where a draw's measurements leave its H undetermined.
     """
-    noise = noise_mixture(scenario)
+    noise, link = noise_mixture(scenario), scenario.link
     if noise is None or scenario.channel.moves or (scenario.training.redrawn and blocks > 1):
         return None
-    if draws not in _unit_bounds:
-        _unit_bounds[draws] = _unit_bound(scenario.link, draws)
-    if (bound := _unit_bounds[draws]) is None:
+    beams = draws.combiners.shape[-1]
+    shared = min(scenario.noise.shared_chains(link), beams)
+    information, rest = fisher_information(noise, shared), beams % shared
+    last = [fisher_information(noise, rest) / information] * rest if rest else []
+    if (bound := _unit_bound(link, draws, *last)) is None:
         return None
-    return bound / (fisher_information(noise) * scenario.distinct_blocks(blocks))
+    return bound / (information * scenario.distinct_blocks(blocks))
 
 
-def _unit_bound(link: Link, draws: Draws) -> float | None:
-    """The bound for one block in Gaussian noise of variance 1."""
-    if draws.paths is None:
+@once_per_draws
+def _unit_bound(link: Link, draws: Draws, *last: float) -> float | None:
+    """The bound for one block whose samples have J = 1, but for the `last` receive beams."""
+    if draws.paths is None or (link.band and draws.paths.delays_ns is None):
         return None
-    trials, paths = draws.paths.gains.shape
-    parameters = paths * (2 + len(link.rx.axes) + len(link.tx.axes))
+    trials, count = draws.paths.gains.shape
+    parameters = count * (2 + len(link.rx.axes) + len(link.tx.axes) + len(link.band))
     if parameters > MAX_PARAMETERS:
         return None
-    gains = np.asarray(draws.paths.gains, complex)
-    cosines = np.asarray(draws.paths.rx_cosines, float), np.asarray(draws.paths.tx_cosines, float)
-    chunk = max(1, _CHUNK_ENTRIES // (parameters * max(parameters, *link.shape)))
-    total = 0.0
-    for start in range(0, trials, chunk):
-        part = slice(start, start + chunk)
-        rx, tx = _tangents(link, gains[part], cosines[0][part], cosines[1][part])
-        seen_rx, seen_tx = (
-            draws.combiners[part].conj().mT @ rx,
-            draws.precoders[part].conj().mT @ tx,
-        )
-        total += _trace_ratio(_gram(rx, tx), _gram(seen_rx, seen_tx))
+    worth = np.sqrt(np.append(np.ones(draws.combiners.shape[-1] - len(last)), last))
+    entries, total = parameters * max(parameters, *link.shape), 0.0
+    for part in slices(trials, link.subcarriers * entries):
+        paths = jax.tree.map(operator.itemgetter(part), draws.paths)
+        beams = draws.combiners[part] * worth, draws.precoders[part].astype(complex)
+        cost, information = np.zeros((2, len(paths.gains), parameters, parameters))
+        # Time samples are a unitary map of the subcarriers, so the information adds over either.
+        for band in slices(link.subcarriers, entries):
+            ends = _tangents(link, paths, band)
+            cost += _gram(*ends)
+            information += _gram(*(b.conj().mT @ end for b, end in zip(beams, ends, strict=True)))
+        total += _trace_ratio(cost, information)
         if np.isinf(total):
             return None
-    return total / (2 * trials * link.rx.size * link.tx.size)
+    return total / (2 * trials * np.prod(link.channel_shape))
 
 
 def _axes(geometry: Geometry) -> list[np.ndarray]:
-    """The centred element positions along each axis that has more than one."""
-    return [axis - axis.mean() for axis in geometry.positions.T if axis.any()]
+    """The standardized element positions along each axis that has more than one."""
+    return [_standardized(axis)[:, None] for axis in geometry.positions.T if axis.any()]
 
 
-def _tangents(
-    link: Link, gains: np.ndarray, rx_cosines: np.ndarray, tx_cosines: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Factors of ∂H/∂θ_k = rx[:, k]·tx[:, k]ᴴ, up to a real scale that the bound ignores."""
-    rx = np.exp(1j * (np.angle(gains)[:, None] - np.pi * link.rx.positions @ rx_cosines.mT))
-    tx = np.exp(-1j * np.pi * link.tx.positions @ tx_cosines.mT)
+def _standardized(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / values.std()
+
+
+def _tangents(link: Link, paths: Paths, band: slice) -> tuple[np.ndarray, np.ndarray]:
+    """Factors of ∂H/∂θ_n = rx[:, n]·tx[:, n]ᴴ, each [subcarriers, trials, elements, unknowns].
+
+    The bound depends only on what they span, so each is scaled, and centred, to suit rounding.
+    """
+    squint = link.squint[band, None, None, None] if link.band else np.ones((1, 1, 1, 1))
+    phase = np.angle(np.asarray(paths.gains, complex))[:, None]
+    if link.band:
+        turns_per_ns = link.frequencies[band, None, None, None] * link.bandwidth_hz * 1e-9
+        phase = phase - 2 * np.pi * turns_per_ns * np.asarray(paths.delays_ns)[:, None]
+    rx = np.exp(1j * (phase - np.pi * squint * (link.rx.positions @ paths.rx_cosines.mT)))
+    tx = np.exp(-1j * np.pi * squint * (link.tx.positions @ paths.tx_cosines.mT))
     pairs = [(rx, tx), (1j * rx, tx)]
-    pairs += [(1j * (axis / axis.std())[:, None] * rx, tx) for axis in _axes(link.rx)]
-    pairs += [(rx, 1j * (axis / axis.std())[:, None] * tx) for axis in _axes(link.tx)]
+    pairs += [(1j * squint * axis * rx, tx) for axis in _axes(link.rx)]
+    pairs += [(rx, 1j * squint * axis * tx) for axis in _axes(link.tx)]
+    if link.band:
+        pairs += [(1j * _standardized(link.frequencies)[band, None, None, None] * rx, tx)]
     rx_factors, tx_factors = zip(*pairs, strict=True)
     return np.concatenate(rx_factors, axis=-1), np.concatenate(tx_factors, axis=-1)
 
 
 def _gram(rx: np.ndarray, tx: np.ndarray) -> np.ndarray:
-    return ((rx.conj().mT @ rx) * (tx.mT @ tx.conj())).real
+    return ((rx.conj().mT @ rx) * (tx.mT @ tx.conj())).real.sum(0)
 
 
 def _trace_ratio(cost: np.ndarray, information: np.ndarray) -> float:

@@ -1,10 +1,18 @@
 """The part of a run that the theory may read: its channels and beams, never its errors."""
 
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mmw_jax.arrays import Paths
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SLICE_ENTRIES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,10 +20,30 @@ class Draws:
     """A run's first trials, along a leading axis. The beams are those of the first block."""
 
     channels: np.ndarray
-    """H, [trials, rx, tx]."""
+    """H, [trials, rx, tx], or [trials, K, rx, tx] with several subcarriers."""
     combiners: np.ndarray
     """W, [trials, rx, rx_beams]."""
     precoders: np.ndarray
     """F, [trials, tx, tx_beams]."""
     paths: Paths | None = None
     """The true paths, with NumPy leaves, if the channel model has such."""
+
+
+def once_per_draws(function: F) -> F:
+    """Caches `function(link, draws, ...)` while the draws live. A sweep's cells share most."""
+    known = WeakKeyDictionary[Draws, dict[Any, Any]]()
+
+    @functools.wraps(function)
+    def cached(link: Any, draws: Draws, *more: Any) -> Any:
+        own, key = known.setdefault(draws, {}), (link, *more)
+        if key not in own:
+            own[key] = function(link, draws, *more)
+        return own[key]
+
+    return cast(F, cached)
+
+
+def slices(count: int, entries: int) -> Iterator[slice]:
+    """Splits `count` items of so many entries each into runs that fit a processor's cache."""
+    step = max(1, _SLICE_ENTRIES // entries)
+    return (slice(start, start + step) for start in range(0, count, step))

@@ -3,16 +3,19 @@
 The modes are the eigenvectors of C = QᴴQ, as directions in H, where the error is measured. A mode
 keeps ρ²ⁿ of its first squared error, with ρ = 1 − μλ, and gathers the noise of each step, μ²σ²
 times its gain, as the geometric sum 1 + ρ² + … + ρ²⁽ⁿ⁻¹⁾.
+
+All subcarriers have the same modes. The map to time samples is unitary, so it keeps uncorrelated
+noise as it is, and LMS is the same filter on either side of it.
 """
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
 
 from mmw_jax.arrays import Link
-from mmw_jax.theory.draws import Draws
+from mmw_jax.fastmath import power
+from mmw_jax.theory.draws import Draws, once_per_draws, slices
 from mmw_jax.theory.quadrature import merge
 
 _ROUNDING = 1e-14
@@ -32,7 +35,7 @@ class Modes(NamedTuple):
     noise_gains: np.ndarray
     """The variance that unit noise adds to the mode in one step of size 1."""
     energies: np.ndarray
-    """The squared error of Ĥ = 0, for every trial."""
+    """The squared error of Ĥ = 0: the mean over subcarriers, and over trials that share a row."""
     resolved: bool
     """Whether every eigenvalue is clearly zero or clearly not."""
 
@@ -44,25 +47,17 @@ class Modes(NamedTuple):
 
 class _End(NamedTuple):
     values: np.ndarray
-    vectors: np.ndarray
+    vectors: np.ndarray | None
+    """None where all values are equal, and so any basis will do."""
     noise_gains: np.ndarray
 
 
-_known: WeakKeyDictionary[Draws, dict[Link, Modes | None]] = WeakKeyDictionary()
-
-
+@once_per_draws
 def find_modes(link: Link, draws: Draws) -> Modes | None:
     """The modes, or None if they are not orthogonal in H (random beams on an angle-spaced grid).
 
     With G = ΛΛᴴ at each end, LMS moves the error E = H − Ĥ by −μ·G·WWᴴ·E·FFᴴ·G and by noise.
     """
-    known = _known.setdefault(draws, {})
-    if link not in known:
-        known[link] = _decompose(link, draws)
-    return known[link]
-
-
-def _decompose(link: Link, draws: Draws) -> Modes | None:
     rx = _end(link.dictionary.atoms(link.rx), draws.combiners)
     tx = _end(link.dictionary.atoms(link.tx), draws.precoders)
     if rx is None or tx is None:
@@ -73,15 +68,31 @@ def _decompose(link: Link, draws: Draws) -> Modes | None:
     return Modes(
         rx.values[:, :, None] * tx.values[:, None, :],
         rx.noise_gains[:, :, None] * tx.noise_gains[:, None, :],
-        np.abs(_adjoint(rx.vectors) @ draws.channels @ tx.vectors) ** 2,
+        _energies(draws.channels.reshape(len(draws.channels), -1, *link.shape), rx, tx),
         resolved=not np.any((shares > 0) & (shares < _RESOLVED)),
     )
+
+
+def _energies(channels: np.ndarray, rx: _End, tx: _End) -> np.ndarray:
+    def of(part: slice) -> np.ndarray:
+        left, right = (v if v is None or len(v) == 1 else v[part] for v in (rx.vectors, tx.vectors))
+        found = channels[part].astype(complex)
+        found = found if left is None else _adjoint(left)[:, None] @ found
+        return power(found if right is None else found @ right[:, None]).sum(1)
+
+    each = map(of, slices(len(channels), channels[0].size))
+    if len(rx.values) == len(tx.values) == 1:
+        return sum(part.sum(0) for part in each)[None] / np.prod(channels.shape[:2])
+    return np.concatenate(list(each)) / channels.shape[1]
 
 
 def _end(atoms: np.ndarray, beams: np.ndarray) -> _End | None:
     beams = np.asarray(beams[:1] if np.all(beams == beams[0]) else beams, np.complex128)
     frame, reach = atoms @ _adjoint(atoms), beams @ _adjoint(beams)
-    if _is_scalar(reach):
+    if _is_scalar(reach) and _is_scalar(frame):
+        levels, vectors = frame[0, 0].real, None
+        values = levels * reach[:, :1, 0].real * np.ones(len(frame))
+    elif _is_scalar(reach):
         levels, vectors = np.linalg.eigh(frame[None])
         values = levels * reach[:, :1, 0].real
     elif _is_scalar(frame):
@@ -123,10 +134,9 @@ def lms_curve(
     """The `mse` after each number of `iterations`. An unstable one overflows to infinity."""
     steps = step_size * modes.eigenvalues
     log_ratio = np.log(np.maximum((1 - steps) ** 2, 1e-300))
-    energies = modes.energies.mean(0) if len(steps) == 1 else modes.energies
     count = np.asarray(iterations, float)[:, None]
     with np.errstate(over="ignore"):
-        rate, share = merge(log_ratio, energies / steps.size)
+        rate, share = merge(log_ratio, modes.energies / steps.size)
         bias = np.exp(count * rate) @ share
         rate, share = merge(log_ratio, modes.noise_gains / steps.size)
         gathered = (count * special.exprel(count * rate)) @ (share / special.exprel(rate))

@@ -11,7 +11,7 @@ from mmw_jax.theory.bounds import noise_mixture
 from mmw_jax.theory.draws import Draws
 from mmw_jax.theory.lms import Modes, find_modes, lms_curve, lms_floor
 from mmw_jax.theory.printed import eq27_as_printed, eq30_first_form_as_printed
-from mmw_jax.theory.weighted import WeightedFilter
+from mmw_jax.theory.weighted import WeightedFilter, coefficient_sizes
 
 
 class Prediction(NamedTuple):
@@ -50,9 +50,11 @@ def predict(
         return Prediction(curve, lms_floor(modes, step_size, variance), printed)
     if not (noise and scenario.training.is_identity(link) and update.weight.moments(np.ones(1))):
         return Prediction(paper_eq30=printed)
+    if link.band and update.domain(link) != "measurement":  # Subcarriers see another noise law.
+        return Prediction(paper_eq30=printed)
     model = WeightedFilter(update.weight.moments, step_size, noise)
-    rx, tx = (link.dictionary.atoms(end) for end in (link.rx, link.tx))
-    learning = model.curve(rx.conj().T @ draws.channels @ tx, iterations, update.warm_start)
+    sizes, shares = coefficient_sizes(link, draws)
+    learning = model.curve(sizes, iterations, update.warm_start, shares)
     # A weight that takes large steps on the way may never arrive at its floor.
     return Prediction(learning, None if learning is None else model.floor(), printed)
 

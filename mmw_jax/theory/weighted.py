@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import integrate, interpolate
+import scipy
 
+from mmw_jax.arrays import Link
+from mmw_jax.fastmath import power
 from mmw_jax.noise import Mixture
+from mmw_jax.theory.draws import Draws, once_per_draws, slices
 from mmw_jax.theory.quadrature import gamma, merge, rice
 
 Moments = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -22,6 +25,8 @@ MAX_STEP_SIZE = 0.1
 
 _NEGLIGIBLE = 1e-4
 """An amplitude ratio whose square does not show in a curve."""
+_NEAR = 1 / 64
+"""A gap in ln m. Taking two errors so near as one moves a curve by under 0.001 dB."""
 _STALLED = 1e-100
 """A gain at which nothing moves, kept above zero for the logarithms."""
 
@@ -34,6 +39,15 @@ class _Path(NamedTuple):
     """The iterations left until the end."""
     gathered: np.ndarray
     """The variance gathered since the top, over m²."""
+    fastest: float
+    """The most that ln m falls in one iteration."""
+
+    def merged(self, starts: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Joins rising `starts` that stay near each other all the way, and keeps their energy."""
+        lag = np.interp(np.log(starts), self.log_mean, self.clock) * self.fastest
+        edges = np.flatnonzero(np.diff(np.floor(lag / _NEAR), prepend=-1))
+        energies, shares = np.add.reduceat([shares * starts**2, shares], edges, axis=1)
+        return np.sqrt(energies / shares), shares
 
     def squared_error(self, starts: np.ndarray, iterations: np.ndarray) -> np.ndarray:
         """[iterations, starts], for errors of exactly the magnitudes `starts` at iteration 0."""
@@ -76,21 +90,30 @@ class WeightedFilter:
         return None
 
     def curve(
-        self, coefficients: np.ndarray, iterations: np.ndarray, warm_start: int = 0
+        self,
+        coefficients: np.ndarray,
+        iterations: np.ndarray,
+        warm_start: int = 0,
+        shares: np.ndarray | None = None,
     ) -> np.ndarray | None:
-        """The `mse` after each number of `iterations`, for these true beamspace coefficients."""
+        """The `mse` after each number of `iterations`, for these true beamspace coefficients.
+
+        Each counts equally, unless `shares` says how many it stands for.
+        """
         floor = self.floor()
         if floor is None:
             return None
-        energies = np.abs(coefficients) ** 2
-        initial = float(energies.mean())
+        sizes = np.abs(coefficients)
+        shares = np.ones(sizes.shape) if shares is None else shares
+        initial = float(np.average(sizes**2, weights=shares))
         least = _NEGLIGIBLE * np.sqrt(min(floor, initial or floor))
-        starts, shares = _population(np.sqrt(energies), np.ones(energies.shape), least)
+        starts, shares = _population(sizes, shares, least)
         if warm_start:
             starts, shares = _population(*self._warmed(starts, shares, warm_start), least)
         path = self._path(floor, _NEGLIGIBLE * least, 1.01 * starts.max())
         if path is None:
             return None
+        starts, shares = path.merged(starts, shares)
         later = path.squared_error(starts, np.maximum(iterations - warm_start, 0)) @ shares
         kept, noise = self._as_lms(iterations)
         return np.where(iterations <= warm_start, kept * initial + noise, later)
@@ -144,12 +167,33 @@ class WeightedFilter:
         local_floor = self.step_size**2 * fluctuation / (shrink * (2 - shrink))
         logs = np.log([-np.log1p(-shrink), np.maximum(local_floor, _NEGLIGIBLE**2 * floor)])
         log_mean = np.arange(np.log(end), np.log(top), 0.002)
-        smooth = interpolate.PchipInterpolator(knots, logs, axis=1)
+        smooth = scipy.interpolate.PchipInterpolator(knots, logs, axis=1)
         speed, local_floor = np.exp(smooth(np.maximum(log_mean, linear)))
-        clock = integrate.cumulative_trapezoid(1 / speed, log_mean, initial=0)
+        clock = _integral(1 / speed, log_mean)
         gathering = 2 * local_floor * np.exp(-2 * log_mean)
-        gathered = -integrate.cumulative_trapezoid(gathering[::-1], log_mean[::-1], initial=0)
-        return _Path(log_mean, clock, gathered[::-1])
+        gathered = -_integral(gathering[::-1], log_mean[::-1])
+        return _Path(log_mean, clock, gathered[::-1], speed.max())
+
+
+def _integral(values: np.ndarray, over: np.ndarray) -> np.ndarray:
+    return scipy.integrate.cumulative_trapezoid(values, over, initial=0)
+
+
+@once_per_draws
+def coefficient_sizes(link: Link, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    """Representative magnitudes of the true coefficients, and their shares of all.
+
+    With several subcarriers, the coefficients are the time samples of X.
+    """
+    rx, tx = (link.dictionary.atoms(end) for end in (link.rx, link.tx))
+
+    def merged(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        energies = power(link.to_time(rx.conj().T @ draws.channels[part] @ tx))
+        return merge(energies, np.ones(energies.shape))
+
+    parts = map(merged, slices(len(draws.channels), draws.channels[0].size))
+    energies, counts = merge(*map(np.concatenate, zip(*parts, strict=True)))
+    return np.sqrt(energies), counts / counts.sum()
 
 
 def _population(
