@@ -39,6 +39,7 @@ def phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
     return lax.complex(real, imaginary)
 
 
+@jax.jit
 def exact_phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
     """exp(2πj·turns) to rounding, and exactly at quarter turns, by the series about the nearest."""
     quarters = jnp.round(4 * turns)
