@@ -12,7 +12,7 @@ import numpy as np
 from annotated_types import Ge, Le
 from jaxtyping import Array, Complex, Float
 
-from mmw_jax.fastmath import product
+from mmw_jax.fastmath import cis, product
 from mmw_jax.parts import Part, replaced
 from mmw_jax.settings import Count, SettingError
 from mmw_jax.values import is_tracer
@@ -49,7 +49,7 @@ class Geometry(Part):
     def steering(self, cosines: Float[Array, "... paths 2"]) -> Complex[Array, "... size paths"]:
         """Unit-norm responses (Eq. 2–3) to the cosines of each path's azimuth and elevation."""
         phase = -jnp.pi * product(jnp.asarray(self.positions, float), cosines.mT)
-        return jnp.exp(1j * phase) / self.size**0.5
+        return cis(phase, self.size**-0.5)
 
     def __str__(self) -> str:
         layout = "linear" if self.elevation == 1 else f"[{self.azimuth}, {self.elevation}] planar"
@@ -270,7 +270,7 @@ class Paths(eqx.Module):
             jnp.asarray(values, float)[index]
             for values in (link.frequencies * link.bandwidth_hz * 1e-9, link.squint)
         )
-        gains = self.gains * jnp.exp(-2j * jnp.pi * turns_per_ns * self.delays_ns)
+        gains = self.gains * cis(-2 * jnp.pi * turns_per_ns * self.delays_ns)
         return Paths(gains, squint * self.rx_cosines, squint * self.tx_cosines)
 
     def matrix(self, link: Link) -> Complex[Array, "*band rx tx"]:

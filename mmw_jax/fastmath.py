@@ -37,6 +37,11 @@ def phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
     return lax.complex(real, imaginary)
 
 
+def cis(angle: Float[Array, "*shape"], size: float = 1.0) -> Complex[Array, "*shape"]:
+    """size·exp(j·angle), to rounding. XLA takes 0.2 s to compile each complex `exp`."""
+    return lax.complex(size * jnp.cos(angle), size * jnp.sin(angle))
+
+
 def power(values: Inexact[Array, "*shape"]) -> Float[Array, "*shape"]:
     """|values|², without the square root that `abs` takes."""
     return values.real**2 + values.imag**2
@@ -61,6 +66,14 @@ def product(*matrices: Inexact[Array, "..."]) -> Inexact[Array, "..."]:
     for matrix in matrices[1:]:
         result = jnp.matmul(result, matrix, precision="highest")
     return result
+
+
+def real_product(
+    left: Complex[Array, "rows inner"], right: Complex[Array, "inner columns"]
+) -> Complex[Array, "rows columns"]:
+    """left·right as one real product, which a CPU runs four times as fast if it is large."""
+    blocks = jnp.block([[left.real, -left.imag], [left.imag, left.real]])
+    return lax.complex(*jnp.split(product(blocks, jnp.concatenate([right.real, right.imag])), 2))
 
 
 def sandwich(
