@@ -82,7 +82,8 @@ def test_one_chain_captures_all_of_one_path():
 def test_beams_can_be_built_from_phase_shifters(channels, chains):
     steering = LINK.atoms()[0]
     for ideal in (np.linalg.svd(channels[0])[0][:, :2], steering[:, :2], np.eye(16, 2)):
-        analog, beams = map(np.asarray, hybrid_beams(jnp.asarray(ideal, complex), chains))
+        analog, beams = map(np.asarray, hybrid_beams(jnp.asarray(ideal, complex)[None], chains))
+        beams = beams[0]
         assert analog.shape == (16, chains)
         np.testing.assert_allclose(np.abs(analog), 1 / 4, atol=1e-6)
         np.testing.assert_allclose(beams.conj().T @ beams, np.eye(2), atol=1e-5)

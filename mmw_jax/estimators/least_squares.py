@@ -17,6 +17,7 @@ from mmw_jax.fastmath import power, product
 from mmw_jax.operators import Block, Matrix
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Fraction, SettingError
+from mmw_jax.svd import Modes, svd
 
 Roots = tuple[Complex[Array, "rx rx"], Complex[Array, "tx tx"]]
 Penalty = Float[Array, ""] | float
@@ -90,9 +91,11 @@ class OracleLs(BatchEstimator):
             )
         link, observed = pilots.link, observe_mean(pilots)
         steering = link.rx.steering(paths.rx_cosines), link.tx.steering(paths.tx_cosines)
-        design = observed.respond(*steering).dense()
-        rounding = 16 * jnp.finfo(design.dtype).eps
-        gains = jnp.linalg.lstsq(design, observed.samples.ravel(), rcond=rounding)[0]
+        left, values, right = _modes(observed.respond(*steering).dense(), roundings=16)
+        modes = jnp.where(values > 0, 1 / values, 0) * product(
+            observed.samples.ravel(), left.conj()
+        )
+        gains = product(modes, right.conj())
         return Paths(observed.scale * gains, paths.rx_cosines, paths.tx_cosines).matrix(link)
 
 
@@ -115,10 +118,11 @@ def _diagonalize(pilots: Pilots, penalty: Penalty, roots: Roots) -> Matrix:
     return product(rx_basis, inverse * modes, tx_basis.conj().T)
 
 
-def _modes(beams: Complex[Array, "elements beams"]) -> tuple[Array, Array, Array]:
-    left, values, right = jnp.linalg.svd(beams, full_matrices=False)
-    rounding = max(beams.shape) * jnp.finfo(values.dtype).eps * values[0]
-    return left, jnp.where(values > rounding, values, 0), right
+def _modes(matrix: Complex[Array, "rows columns"], roundings: int | None = None) -> Modes:
+    """The SVD, with 0 for values within so many roundings of it. Default: the longer side."""
+    left, values, right = svd(matrix)
+    rounding = (roundings or max(matrix.shape)) * jnp.finfo(values.dtype).eps * values[0]
+    return Modes(left, jnp.where(values > rounding, values, 0), right)
 
 
 def _iterate(pilots: Pilots, penalty: Penalty, roots: Roots) -> Matrix:
