@@ -13,7 +13,8 @@ from small_link import BEAMS, BLOCKS, LINK, error_db, matrix, normal, random_bea
 import mmw_jax
 from mmw_jax.arrays import Geometry, Link, Paths
 from mmw_jax.estimators import Pilots
-from mmw_jax.estimators.path_model import PathModel
+from mmw_jax.estimators.path_model import CentredPaths, PathModel
+from mmw_jax.estimators.path_steps import Problem
 from mmw_jax.estimators.pooling import observe
 from mmw_jax.estimators.robust_nomp import RobustNomp
 from mmw_jax.operators import KroneckerSensing
@@ -27,23 +28,47 @@ def pilots(link, blocks, combiner, precoder):
     return Pilots.recorded(blocks, KroneckerSensing(link, combiner, precoder))
 
 
-def test_the_normal_equations_are_those_of_the_models_own_jacobian():
-    rng = np.random.default_rng(0)
-    paths = jax.tree.map(jnp.asarray, Paths(normal(rng, 3), *rng.uniform(-1, 1, (2, 3, 2))))
+def test_a_step_and_a_candidates_worth_are_those_of_the_models_own_jacobian():
+    """Six slots of which one is empty, so that the products' passes overlap and skip none."""
+    rng, active = np.random.default_rng(0), np.arange(6) != 1
+    paths = CentredPaths(normal(rng, 6) * active, rng.uniform(-1, 1, (6, 3)))
     precisions, beams = rng.uniform(0.1, 1, (1, *BEAMS)), random_beams(rng)
+    residual, candidates = normal(rng, 1, *BEAMS), rng.uniform(-1, 1, (6, 2, 3))
 
     @jax.jit
-    def both(paths):  # JAX 0.7.2 folds a gather wrongly if all that it reads is constant.
-        model = PathModel(LINK, observe(pilots(LINK, normal(rng, 1, *BEAMS), *beams)))
-        slopes = jax.jacfwd(lambda step: -model.residuals(model.move(paths, step)).ravel())
-        tangent = model.linearize(paths, jnp.ones(3, bool), jnp.asarray(precisions))
-        step = tangent.solve(model.residuals(paths)[:, 0], 0.0)
-        return slopes(jnp.zeros(15)), model.residuals(paths).ravel(), step
+    def found(paths, candidates):  # JAX 0.7.2 folds a gather wrongly if all it reads is constant.
+        model = PathModel(LINK, observe(pilots(LINK, residual, *beams)))
 
-    jacobian, residual, step = map(np.asarray, both(paths))
-    weighted = jacobian.conj().T * precisions.ravel()
-    expected = np.linalg.solve((weighted @ jacobian).real, (weighted @ residual).real)
-    assert error_db(step, expected) < -80
+        def moved(step):
+            gains = paths.gains + active * (step[0] + 1j * step[1])
+            return model.predict(CentredPaths(gains, paths.positions + step[2:].T)).ravel()
+
+        weighted = model.weighted(jnp.asarray(residual), jnp.asarray(precisions))
+        problem = Problem(model, paths, jnp.asarray(active), weighted)
+        return (
+            jax.jacfwd(moved)(jnp.zeros((5, 6))),
+            problem.stepped(1e-9),
+            problem.reductions(candidates, problem.active)[0],
+            model.columns(candidates[5], 0).dense(),
+        )
+
+    slopes, stepped, reductions, columns = jax.tree.map(np.asarray, found(paths, candidates))
+
+    def least_squares(jacobian, damping, *more):
+        whole = np.column_stack([jacobian, *more, residual.ravel()])
+        whole = np.sqrt(precisions).reshape(-1, 1) * whole
+        ridge = np.eye(25, whole.shape[1]) * np.linalg.norm(whole, axis=0) * damping**0.5
+        parts = np.concatenate([whole.real, whole.imag, ridge])
+        return np.linalg.lstsq(parts[:, :-1], parts[:, -1])[:2]
+
+    jacobian = slopes[..., active].reshape(len(slopes), -1)
+    expected, left = least_squares(jacobian, 0)[0], least_squares(jacobian, 1e-3)[1]
+    gains, positions = (new - old for new, old in zip(stepped, paths, strict=True))
+    step = np.array([gains.real, gains.imag, *positions.T])
+    assert error_db(step[:, active].ravel(), expected) < -80
+    assert np.abs(step[:, 1]).max() < 1e-7
+    worth = [left - least_squares(jacobian, 1e-3, q, 1j * q)[1] for q in columns.T]
+    np.testing.assert_allclose(reductions[5], np.ravel(worth), rtol=1e-3)
 
 
 @pytest.mark.core
@@ -75,7 +100,7 @@ def fit_one_block(rng, channel, probability=0.01):
     w, f = np.exp(2j * np.pi * rng.random((2, 32, 16))) / 32**0.5
     noise = 0.1 * normal(rng, 1, 16, 16) * np.where(rng.random((16, 16)) < probability, 10, 1)
     fit = jax.tree.map(np.asarray, planar_fit()(w.conj().T @ channel @ f + noise, w, f))
-    return fit, error_db(planar_matrix(*vars(fit.paths).values()), channel)
+    return fit, error_db(planar_matrix(*jax.tree.leaves(fit.paths)), channel)
 
 
 def planar_matrix(gains, rx_cosines, tx_cosines):

@@ -4,11 +4,12 @@ from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
 from annotated_types import Ge, Le
+from jax import lax
 from jaxtyping import Array, Complex, Float, Int
 
 from mmw_jax.arrays import Dictionary, Link, Paths
 from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions
-from mmw_jax.fastmath import power, product
+from mmw_jax.fastmath import power, product, real_product
 from mmw_jax.settings import SettingError
 
 Oversampling = Annotated[int, Ge(1), Le(16)]
@@ -35,14 +36,21 @@ class Grid(NamedTuple):
     tx_cosines: Float[Array, "tx_atoms 2"]
 
     @classmethod
-    def build(cls, dictionary: Dictionary, link: Link, observed: Observed) -> "Grid":
+    def build(
+        cls, dictionary: Dictionary, link: Link, observed: Observed, squint: Array | None = None
+    ) -> "Grid":
+        """The grid at the carrier, or on the subcarrier that has this `squint`."""
         size = dictionary.size(link.rx) * dictionary.size(link.tx)
         if size > MAX_ATOMS:
             raise SettingError(
                 "oversampling", f"gives {size:,} atoms on this link; the most is {MAX_ATOMS:,}"
             )
-        atoms = (jnp.asarray(dictionary.atoms(end), complex) for end in (link.rx, link.tx))
-        cosines = (jnp.asarray(dictionary.cosines(end), float) for end in (link.rx, link.tx))
+        ends = link.rx, link.tx
+        cosines = [jnp.asarray(dictionary.cosines(end), float) for end in ends]
+        if squint is None:
+            atoms = [jnp.asarray(dictionary.atoms(end), complex) for end in ends]
+        else:
+            atoms = [end.steering(squint * own) for end, own in zip(ends, cosines, strict=True)]
         return cls(observed.respond(*atoms), *cosines)
 
     @property
@@ -67,16 +75,25 @@ class Grid(NamedTuple):
         seen = (rx > 1e-8 * rx.max())[:, None] & (tx > 1e-8 * tx.max())
         return jnp.where(seen.ravel(), energies, jnp.inf)
 
+    def best(self, scores: Float[Array, " atoms"]) -> Int[Array, ""]:
+        """The atom with the highest score. On a CPU, `max` is 50 times as fast as `argmax`."""
+        rows = scores.reshape(len(self.rx_cosines), -1)
+        row = lax.argmax(rows.max(axis=1), 0, jnp.int32)
+        return row * rows.shape[1] + lax.argmax(rows[row], 0, jnp.int32)
+
     def columns(self, indices: Indices) -> Factors:
         rx, tx = jnp.divmod(indices, len(self.tx_cosines))
         return Factors(self.ends.rx[..., rx], self.ends.tx[..., tx])
 
-    def paths(self, indices: Indices, gains: Complex[Array, " columns"]) -> Paths:
+    def cosines(self, indices: Indices) -> tuple[Array, Array]:
         rx, tx = jnp.divmod(indices, len(self.tx_cosines))
-        return Paths(gains, self.rx_cosines[rx], self.tx_cosines[tx])
+        return self.rx_cosines[rx], self.tx_cosines[tx]
+
+    def paths(self, indices: Indices, gains: Complex[Array, " columns"]) -> Paths:
+        return Paths(gains, *self.cosines(indices))
 
 
 def _project(rx: Array, values: Array, tx: Array) -> Array:
     """Σ rxᵀ·values·tx over the groups, as one product."""
-    right = product(values, tx)
-    return product(rx.reshape(-1, rx.shape[-1]).T, right.reshape(-1, right.shape[-1])).ravel()
+    left, right = rx.reshape(-1, rx.shape[-1]).T, product(values, tx).reshape(-1, tx.shape[-1])
+    return (real_product if jnp.iscomplexobj(left) else product)(left, right).ravel()

@@ -63,7 +63,9 @@ class NoiseFit(NamedTuple):
 
     def log_density(self, powers: Powers) -> Powers:
         """Each sample's log-likelihood, up to a constant."""
-        return jnp.logaddexp(*self._log_parts(powers))
+        quiet, loud = self._log_parts(powers)
+        # `logaddexp`, without the `log1p` that XLA does not vectorise.
+        return jnp.maximum(quiet, loud) + jnp.log(1 + jnp.exp(-jnp.abs(quiet - loud)))
 
     def _impulse_chance(self, powers: Powers) -> Powers:
         quiet, loud = self._log_parts(powers)

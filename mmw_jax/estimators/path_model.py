@@ -1,127 +1,173 @@
-"""The path model, linearised: Gauss–Newton steps on all gains and angles at once."""
+"""The measurements as a function of the paths, with a delay as one more axis of a path.
 
-from typing import NamedTuple
+Along an axis of n points, a path at position u has the phase −π·u·(i − centre) at point i. The
+points are an array's elements, with u a cosine, or the subcarriers, with u = 2·B·τ/K. Phases refer
+to the centres, so that a step along an axis leaves the best gain where it was.
+"""
 
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve, solve_triangular
-from jaxtyping import Array, Bool, Complex, Float
+from jax import lax
+from jaxtyping import Array, Complex, Float, Int
 
-from mmw_jax.arrays import Geometry, Link, Paths
-from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions, Samples
-from mmw_jax.fastmath import power, product
+from mmw_jax.arrays import Link, Paths
+from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions
+from mmw_jax.fastmath import cis, power, product, scaled
 
-Cosines = Float[Array, "paths 2"]
+T = TypeVar("T")
+Positions = Float[Array, "*paths axes"]
+Subcarrier = Int[Array, ""] | int
+
+RX, TX, DELAY = (0, 1), (2, 3), (4,)
+"""The numbers of the five axes. A link has those with more than one point."""
 
 
-class Tangent(NamedTuple):
-    """The Jacobian J and the normal equations Re(JᴴPJ), for precisions P, at unit diagonal."""
+class CentredPaths(NamedTuple):
+    gains: Complex[Array, " paths"]
+    positions: Float[Array, "paths axes"]
 
-    jacobian: Factors
-    """A column per unknown and path: all Re gain, all Im gain, then the angles axis by axis."""
-    scale: Float[Array, " unknowns"]
-    """What each column was multiplied by."""
-    normal: Float[Array, "unknowns unknowns"]
-    precisions: Precisions
 
-    def solve(self, residual: Pooled, damping: Float[Array, ""]) -> Float[Array, " unknowns"]:
-        """The Levenberg–Marquardt step."""
-        gradient = self.jacobian.correlate(self.precisions * residual).real
-        return self.scale * cho_solve((self._root(damping), True), gradient)
+class Weighted(NamedTuple):
+    """A residual and its weights, as the subcarriers see them."""
 
-    def reduction(self, candidates: Factors, residual: Pooled) -> Float[Array, " candidates"]:
-        """By how much each candidate would lower Σ P·|residual|², if the paths gave way to it."""
-        dense = self.precisions.reshape(-1, 1) * self.jacobian.dense().conj()
-        columns = candidates.dense()
-        overlap = product(dense.T, jnp.concatenate([residual.reshape(-1, 1), columns], axis=1))
-        parts = jnp.concatenate([overlap.real, overlap.imag[:, 1:]], axis=1)
-        parts = solve_triangular(self._root(1e-3), parts, lower=True)
-        unsettled, (real, imaginary) = parts[:, :1], jnp.split(parts[:, 1:], 2, axis=1)
-        # What is left of each candidate's two real columns, q and jq, outside the Jacobian's span.
-        energy = product(self.precisions.ravel(), power(columns))
-        first, second = energy - (real**2).sum(0), energy - (imaginary**2).sum(0)
-        cross = (real * imaginary).sum(0)
-        match = candidates.correlate(self.precisions * residual)
-        x, y = match.real - (real * unsettled).sum(0), match.imag + (imaginary * unsettled).sum(0)
-        determinant = first * second - cross**2
-        gain = (second * x**2 - 2 * cross * x * y + first * y**2) / determinant
-        return jnp.where(determinant > 0, gain, 0)
-
-    def _root(self, damping: Float[Array, ""] | float) -> Array:
-        return jnp.linalg.cholesky(self.normal + damping * jnp.eye(len(self.normal)))
+    residual: Complex[Array, "subcarriers groups rx_beams tx_beams"]
+    """Each time sample times its precision, transformed."""
+    precisions: Float[Array, "groups rx_beams tx_beams"]
+    """Their mean over time. With several subcarriers, curvatures are thus only approximate: that
+    costs a few more steps, and does not move the optimum."""
 
 
 class PathModel(NamedTuple):
-    """The measurements as a function of the paths."""
-
     link: Link
     observed: Observed
 
     @property
+    def axes(self) -> np.ndarray:
+        """The numbers of the axes along which the link can tell paths apart."""
+        return np.flatnonzero(_points(self.link) > 1)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return _points(self.link)[self.axes]
+
+    @property
     def unknowns(self) -> int:
-        """Real unknowns per path: the gain, and an angle for each axis with several elements."""
-        return 2 + len(self.link.rx.axes) + len(self.link.tx.axes)
+        """Real unknowns per path: the gain, and a position on each axis."""
+        return 2 + len(self.axes)
 
-    def columns(self, rx_cosines: Cosines, tx_cosines: Cosines) -> Factors:
+    def positions(self, rx_cosines: Array, tx_cosines: Array) -> Positions:
+        """Those of paths without a delay."""
+        five = jnp.concatenate([rx_cosines, tx_cosines, 0 * rx_cosines[..., :1]], axis=-1)
+        return product(five, jnp.asarray(np.eye(5)[:, self.axes], float))
+
+    def uncentred(self, paths: CentredPaths) -> Paths:
+        """The paths of Eq. 1, whose phases refer to each array's first element."""
+        link = self.link
+        five = product(paths.positions, jnp.asarray(np.eye(5)[self.axes], float))
+        shift = product(five, jnp.asarray((_points(link) - 1) / 2 * [1, 1, -1, -1, 0], float))
+        gains = paths.gains * cis(jnp.pi * shift)
+        if not link.band:
+            return Paths(gains, *jnp.split((five[:, :4] + 1) % 2 - 1, 2, axis=1))
+        samples = (link.subcarriers * five[:, 4] - link.bandwidth_hz / link.carrier_hz * shift) / 2
+        samples -= link.subcarriers * jnp.floor((samples + 0.5) / link.subcarriers)
+        return Paths(gains, five[:, :2], five[:, 2:4], samples * (1e9 / link.bandwidth_hz))
+
+    def columns(self, positions: Positions, subcarrier: Subcarrier) -> Factors:
         """The measurements of paths with a gain of 1."""
-        steering = self.link.rx.steering(rx_cosines), self.link.tx.steering(tx_cosines)
-        return self.observed.respond(*steering)
+        return self.observed.respond(*(end for end, _ in self._steering(positions, subcarrier)))
 
-    def residuals(self, paths: Paths) -> Samples:
-        predicted = self.columns(paths.rx_cosines, paths.tx_cosines).combine(paths.gains)
-        return self.observed.samples - predicted[:, None]
-
-    def linearize(
-        self, paths: Paths, active: Bool[Array, " paths"], precisions: Precisions
-    ) -> Tangent:
-        """Each column is a receive factor times a transmit factor, of which a path has three at
-        most. So the normal equations come from products within each end."""
-        ends = self.observed.respond(
-            _with_slopes(self.link.rx, paths.rx_cosines),
-            _with_slopes(self.link.tx, paths.tx_cosines),
+    def jacobian(self, paths: CentredPaths, active: Array, subcarrier: Subcarrier) -> Factors:
+        """All paths' columns for Re gain, then for Im gain, then for each axis."""
+        ends = []
+        for (steering, rates), own in zip(
+            self._steering(paths.positions, subcarrier), (RX + DELAY, TX), strict=True
+        ):
+            slopes = jnp.where(np.isin(self.axes, own), rates, 1)
+            factors = jnp.pad(slopes, ((0, 0), (2, 0)), constant_values=1)
+            ends.append(scaled(factors[..., None], steering[:, None]).reshape(len(steering), -1))
+        rx, tx = self.observed.respond(*ends)
+        turns = np.where(np.isin(self.axes, TX), -1j, 1j).tolist()  # H holds ζ_tx conjugated.
+        return Factors(
+            rx * jnp.concatenate([active, 1j * active, *(t * paths.gains for t in turns)]), tx
         )
-        rx_index, tx_index = self._factor_indices(len(active))
-        gains = jnp.concatenate([active, 1j * active, *[paths.gains] * (self.unknowns - 2)])
-        rx = ends.rx[..., rx_index] * gains
-        pairs = _pair_products(ends.tx, precisions)[..., tx_index, :][..., tx_index]
-        normal = (rx.conj()[..., None] * rx[..., None, :] * pairs).real.sum((0, 1))
-        scale = jnp.where(jnp.diag(normal) > 0, jnp.diag(normal) ** -0.5, 0)
-        jacobian = Factors(rx * scale, ends.tx[..., tx_index])
-        return Tangent(jacobian, scale, scale[:, None] * normal * scale, precisions)
 
-    def move(self, paths: Paths, step: Float[Array, " unknowns"]) -> Paths:
-        change = step.reshape(self.unknowns, -1)
-        rx_change, tx_change = jnp.split(change[2:], [len(self.link.rx.axes)])
-        rx_cosines, rx_phase = _turn(self.link.rx, paths.rx_cosines, rx_change)
-        tx_cosines, tx_phase = _turn(self.link.tx, paths.tx_cosines, tx_change)
-        gains = (paths.gains + change[0] + 1j * change[1]) * jnp.exp(1j * (rx_phase - tx_phase))
-        return Paths(gains, rx_cosines, tx_cosines)
+    def predict(self, paths: CentredPaths) -> Pooled:
+        """The noiseless measurements."""
+        found = self.on_subcarriers(lambda k: self.columns(paths.positions, k).combine(paths.gains))
+        return self.link.to_time(found.swapaxes(0, 1)) if self.link.band else found[0]
 
-    def _factor_indices(self, paths: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each column of the Jacobian, its column of `_with_slopes` at each end."""
-        rx, tx = len(self.link.rx.axes), len(self.link.tx.axes)
-        kinds = [[0, 0, *range(1, 1 + rx), *[0] * tx], [0, 0, *[0] * rx, *range(1, 1 + tx)]]
-        indices = np.add.outer(paths * np.array(kinds), np.arange(paths)).astype(np.int32)
-        return indices[0].ravel(), indices[1].ravel()
+    def weighted(self, residual: Pooled, precisions: Precisions) -> Weighted:
+        if not self.link.band:
+            return Weighted((precisions * residual)[None], precisions)
+        transformed = self.link.to_subcarriers(precisions * residual)
+        return Weighted(transformed.swapaxes(0, 1), precisions.mean(axis=1))
+
+    def energies(self, positions: Positions, weighted: Weighted) -> Float[Array, " paths"]:
+        """Σ precision·|measurement|² of each path, at a gain of 1."""
+
+        def energy(subcarrier: Subcarrier) -> Array:
+            powers = Factors(*map(power, self.columns(positions, subcarrier)))
+            return powers.correlate(weighted.precisions)
+
+        return self.band_sum(energy)
+
+    def overlaps(self, first: Positions, second: Positions) -> Float[Array, "first second axes"]:
+        """|ζ₁ᴴζ₂|² along each axis, at the carrier: the square of Dirichlet's kernel."""
+        distance = (first[:, None] - second + 1) % 2 - 1
+        angle = jnp.pi / 2 * jnp.maximum(jnp.abs(distance), 1e-9)
+        sizes = jnp.asarray(self.sizes, float)
+        return (jnp.sin(sizes * angle) / (sizes * jnp.sin(angle))) ** 2
+
+    def neighbours(self) -> np.ndarray:
+        """The steps of half a beam at one end, and of half a sample in delay."""
+        steps = [
+            step
+            for own in (RX, TX, DELAY)
+            for step in itertools.product(*([0, -1, 1] if a in own else [0] for a in self.axes))
+            if any(step)
+        ]
+        return np.array(steps or [()]) / self.sizes
+
+    def on_subcarriers(self, function: Callable[[Subcarrier], Array]) -> Array:
+        """`function` of each subcarrier in turn, stacked."""
+        if not self.link.band:
+            return function(0)[None]
+        return lax.map(function, jnp.arange(self.link.subcarriers, dtype=jnp.int32))
+
+    def band_sum(self, function: Callable[[Subcarrier], T]) -> T:
+        """The sum of `function` over the subcarriers, in the memory of one."""
+        if not self.link.band:
+            return function(0)
+        function = jax.jit(function)  # So that it is traced once.
+
+        def add(subcarrier: Array, total: T) -> T:
+            return jax.tree.map(jnp.add, total, function(subcarrier))
+
+        first = jnp.int32(0)
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
+        return lax.fori_loop(first, jnp.int32(self.link.subcarriers), add, zeros)
+
+    def _steering(self, positions: Positions, subcarrier: Subcarrier) -> list[tuple[Array, Array]]:
+        """Each end's steering vectors, and the slope of each element's phase along each axis."""
+        link, ends = self.link, []
+        for geometry, own in ((link.rx, RX), (link.tx, TX)):
+            offsets = (geometry.positions - geometry.positions.mean(axis=0)) @ np.eye(5)[list(own)]
+            rates = jnp.asarray(-np.pi * offsets[:, self.axes], float)
+            if link.band:
+                rates *= jnp.asarray(link.squint, float)[subcarrier]
+            if link.band and own == RX:
+                rates = rates.at[:, -1].set(-np.pi * (subcarrier - link.subcarriers // 2))
+            ends.append(
+                (cis((rates[..., None] * positions.T).sum(axis=1), geometry.size**-0.5), rates)
+            )
+        return ends
 
 
-def _with_slopes(geometry: Geometry, cosines: Cosines) -> Complex[Array, "elements factors"]:
-    """The steering vectors, then their slopes along each axis at a fixed phase in the centre."""
-    centred = geometry.positions - geometry.positions.mean(axis=0)
-    steering = geometry.steering(cosines)
-    slopes = (jnp.asarray(-1j * np.pi * centred[:, [axis]], complex) for axis in geometry.axes)
-    return jnp.concatenate([steering, *(slope * steering for slope in slopes)], axis=1)
-
-
-def _pair_products(tx: Array, precisions: Precisions) -> Array:
-    """Σ precision·conj(tx_p)·tx_q over the transmit beams, for each receive beam."""
-    pairs = (tx.conj()[..., None] * tx[..., None, :]).reshape(*tx.shape[:2], -1)
-    sums = product(precisions.astype(complex), pairs)
-    return sums.reshape(*precisions.shape[:2], tx.shape[-1], tx.shape[-1])
-
-
-def _turn(geometry: Geometry, cosines: Cosines, change: Array) -> tuple[Cosines, Array]:
-    """The new cosines, and the phase by which the step turns the centre of the array."""
-    step = product(change.T, jnp.asarray(np.eye(2)[list(geometry.axes)], float))
-    phase = jnp.pi * product(step, jnp.asarray(geometry.positions.mean(axis=0), float))
-    return cosines + step, phase
+def _points(link: Link) -> np.ndarray:
+    rx, tx = link.rx, link.tx
+    return np.array([rx.azimuth, rx.elevation, tx.azimuth, tx.elevation, link.subcarriers])

@@ -8,14 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
+from mmw_jax.arrays import Link
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.fastmath import product, scaled
 from mmw_jax.operators import Block
 from mmw_jax.settings import SettingError
 
-Samples = Complex[Array, "groups repeats rx_beams tx_beams"]
-Pooled = Complex[Array, "groups rx_beams tx_beams"]
-Precisions = Float[Array, "groups rx_beams tx_beams"]
+Samples = Complex[Array, "groups repeats *band rx_beams tx_beams"]
+Pooled = Complex[Array, "groups *band rx_beams tx_beams"]
+Precisions = Float[Array, "groups *band rx_beams tx_beams"]
 
 MAX_MEASUREMENTS = 2**20
 MAX_REDRAWN_MEASUREMENTS = 2**14
@@ -83,10 +84,16 @@ class Observed(NamedTuple):
         return Factors(product(self.combiners.conj().mT, rx), product(self.precoders.mT, tx.conj()))
 
 
+def most_measurements(link: Link, redrawn: bool) -> int:
+    """How many `observe` takes. The limit for redrawn beams is on each subcarrier."""
+    if redrawn:
+        return min(MAX_REDRAWN_MEASUREMENTS * link.subcarriers, MAX_MEASUREMENTS)
+    return MAX_MEASUREMENTS
+
+
 def observe(pilots: Pilots) -> Observed:
     """Every measurement, for an estimator that weighs them one by one."""
-    limit = MAX_REDRAWN_MEASUREMENTS if pilots.redrawn else MAX_MEASUREMENTS
-    most = max(1, limit // math.prod(pilots.sensing.shape))
+    most = max(1, most_measurements(pilots.link, pilots.redrawn) // math.prod(pilots.shape))
     if pilots.count > most:
         beams = "redrawn beams" if pilots.redrawn else "beams"
         raise SettingError(

@@ -1,9 +1,10 @@
 """Off-grid matching pursuit that learns the noise as it goes."""
 
 import functools
-from typing import Annotated, final
+from typing import Annotated, ClassVar, final
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from annotated_types import Ge, Le
 from jax import lax
@@ -11,9 +12,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mmw_jax.arrays import Dictionary, Link, Paths
 from mmw_jax.estimators.base import BatchEstimator
-from mmw_jax.estimators.grid import FalseAlarm, Grid, Oversampling
+from mmw_jax.estimators.grid import FalseAlarm, Oversampling
 from mmw_jax.estimators.path_model import PathModel
-from mmw_jax.estimators.path_search import Search, detection_threshold, without_fitted_impulses
+from mmw_jax.estimators.path_search import Search, detection_threshold
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.pooling import Observed, observe
 from mmw_jax.fastmath import in_turn_on_cpu, power
@@ -24,7 +25,11 @@ class PathFit(eqx.Module):
     """Paths and noise, in the scale of the measurements."""
 
     paths: Paths
-    """Strongest first, with cosines in [−1, 1), and padded with zero gains after `count`."""
+    """Strongest first, and padded with zero gains after `count`.
+
+    Cosines lie in [−1, 1). With several subcarriers squint tells −1 from 1, so they are not
+    wrapped, and noise can take one just beyond. Delays are modulo K/B, from half a sample below 0.
+    """
     count: Int[Array, ""]
     background_variance: Float[Array, ""]
     probability: Float[Array, ""]
@@ -36,15 +41,18 @@ class PathFit(eqx.Module):
 class RobustNomp(BatchEstimator):
     """Newtonised matching pursuit with mixture weights, told neither the noise nor the paths.
 
-    It proposes a path, refines all gains and angles together by damped Gauss–Newton steps, refits
-    two-Gaussian noise for the weights, and keeps the path if the likelihood rose by more than noise
-    would explain. It takes 2²⁰ measurements with fixed beams, and 2¹⁴ with redrawn ones.
+    It proposes a path, refines all gains, angles and delays together by damped Gauss–Newton steps,
+    refits two-Gaussian noise for the weights, and keeps the path if the likelihood rose by more
+    than noise would explain. On a wideband link its paths squint, and it weights time samples. It
+    takes 2²⁰ measurements, and with redrawn beams 2¹⁴ for each subcarrier.
     """
+
+    wideband: ClassVar[bool] = True
 
     max_paths: Annotated[int, Ge(1), Le(64)] = 16
     """The most paths that it fits."""
     oversampling: Oversampling = 3
-    """Points of the search grid per element, along each axis."""
+    """Points of the search grid per element or subcarrier, along each axis."""
     false_alarm: FalseAlarm = 0.01
     """Roughly the chance that it takes noise for one more path."""
     restarts: Annotated[int, Ge(0), Le(100)] = 3
@@ -63,18 +71,14 @@ class RobustNomp(BatchEstimator):
 
     def _fit(self, link: Link, observed: Observed, threshold: Float[Array, ""]) -> PathFit:
         model = PathModel(link, observed)
-        grid = Grid.build(Dictionary(self.oversampling), link, observed)
         capacity = max(1, min(self.max_paths, observed.distinct // model.unknowns))
-        best = without_fitted_impulses(
-            model, Search(model, grid, threshold).run(capacity, self.restarts)
-        )
-        noise = best.noise.simplest(power(best.residuals), best.leverage)
+        search = Search(model, Dictionary(self.oversampling), threshold)
+        best = search.run(capacity, self.restarts).without_fitted_impulses(model)
+        noise = best.noise.simplest(best.powers(model), best.leverage)
         order = lax.top_k(power(best.paths.gains), capacity)[1]
-        rx, tx = (
-            (end[order] + 1) % 2 - 1 for end in (best.paths.rx_cosines, best.paths.tx_cosines)
-        )
+        paths = best.paths._replace(gains=observed.scale * best.paths.gains)
         return PathFit(
-            Paths(observed.scale * best.paths.gains[order], rx, tx),
+            model.uncentred(jax.tree.map(lambda values: values[order], paths)),
             best.active.sum(dtype=jnp.int32),
             noise.background * observed.scale * observed.scale,
             noise.probability,

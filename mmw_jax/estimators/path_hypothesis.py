@@ -1,0 +1,129 @@
+"""Paths and noise that could explain the pilots: how they are refined, and how two compare."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from mmw_jax.estimators.noise_fit import NoiseFit, Powers, pool
+from mmw_jax.estimators.path_model import CentredPaths, PathModel
+from mmw_jax.estimators.path_steps import Problem, in_use
+from mmw_jax.estimators.pooling import Pooled, Samples
+from mmw_jax.fastmath import choose, power
+
+MAX_STEPS = 20
+CONVERGED = 0.05
+"""The change in log-likelihood at which refinement stops."""
+MAX_ALIAS_ROUNDS = 3
+
+
+class Hypothesis(NamedTuple):
+    """It holds no residuals, which take as much memory as all blocks together."""
+
+    paths: CentredPaths
+    penalties: Float[Array, " paths"]
+    """The log-likelihood that each path has to gain, and 0 for an empty slot."""
+    predicted: Pooled
+    leverage: Float[Array, ""]
+    """The share of the measurements' degrees of freedom that the paths take."""
+    noise: NoiseFit
+
+    @classmethod
+    def empty(cls, model: PathModel, slots: int) -> "Hypothesis":
+        samples, zero = model.observed.samples, jnp.zeros((), float)
+        paths = CentredPaths(jnp.zeros(slots, complex), jnp.zeros((slots, len(model.axes)), float))
+        noise = NoiseFit.mixture(power(samples), zero)
+        return cls(paths, jnp.zeros(slots, float), jnp.zeros_like(samples[:, 0]), zero, noise)
+
+    @classmethod
+    def of(
+        cls, model: PathModel, paths: CentredPaths, penalties: Float[Array, " paths"]
+    ) -> "Hypothesis":
+        """The paths that have a penalty, with the noise fitted afresh."""
+        paths = paths._replace(gains=jnp.where(penalties > 0, paths.gains, 0))
+        samples, predicted = model.observed.samples, model.predict(paths)
+        unknowns = model.unknowns * (penalties > 0).astype(float).sum()
+        leverage = jnp.minimum(unknowns / (2 * samples.size), 0.9)
+        noise = NoiseFit.mixture(power(samples - predicted[:, None]), leverage)
+        return cls(paths, penalties, predicted, leverage, noise)
+
+    @property
+    def active(self) -> Bool[Array, " paths"]:
+        return self.penalties > 0
+
+    def residuals(self, model: PathModel) -> Samples:
+        return model.observed.samples - self.predicted[:, None]
+
+    def powers(self, model: PathModel) -> Powers:
+        return power(self.residuals(model))
+
+    def problem(self, model: PathModel, robust: Bool[Array, ""] | bool = True) -> Problem:
+        """Least squares around these paths, with precisions in units of the background's."""
+        weights = self.noise.precisions(self.powers(model)) * self.noise.background
+        pooled = pool(self.residuals(model), jnp.where(robust, weights, 1))
+        return Problem(model, self.paths, self.active, model.weighted(*pooled))
+
+    def gain(self, model: PathModel, other: "Hypothesis") -> Float[Array, ""]:
+        """By how much this log-likelihood exceeds the other's."""
+        mine, theirs = (one.noise.log_density(one.powers(model)) for one in (self, other))
+        return (mine - theirs).sum()
+
+    def beats(self, model: PathModel, other: "Hypothesis") -> Bool[Array, ""]:
+        """Whether the gain exceeds the paths' penalties. As in an F-test, it is discounted as the
+        degrees of freedom left to check it shrink."""
+        freedom = 1 - jnp.maximum(self.leverage, other.leverage)
+        return freedom * self.gain(model, other) > (self.penalties - other.penalties).sum()
+
+    def refined(self, model: PathModel) -> "Hypothesis":
+        """The nearest peak of the likelihood. With squint, the best among its aliases."""
+        if not model.link.band:
+            return self._climbed(model)
+
+        def again(state: tuple[Hypothesis, Array]) -> tuple[Hypothesis, Array]:
+            current, rounds_left = state[0]._climbed(model), state[1] - 1
+            paths = current.problem(model).best_aliases()
+            changed = (rounds_left > 0) & (paths.positions != current.paths.positions).any()
+            moved = choose(changed, current._moved(model, paths), current)
+            return moved, jnp.where(changed, rounds_left, 0)
+
+        return lax.while_loop(lambda s: s[1] > 0, again, (self, jnp.int32(MAX_ALIAS_ROUNDS)))[0]
+
+    def without_fitted_impulses(self, model: PathModel) -> "Hypothesis":
+        """Drops each path that passes its penalty only by what any impulse gains from being fitted.
+
+        Through beams as narrow as `dft`, a path on the grid is one large sample, and so is an
+        impulse. Fitting that sample exactly gains log-likelihood that the search's threshold does
+        not allow for.
+        """
+        noise = self.noise.simplest(self.powers(model), self.leverage)
+        # Infinite for Gaussian noise, in which no sample is taken for an impulse.
+        impulse_gain = jnp.log((1 / noise.probability - 1) * noise.impulse / noise.background)
+        fitted = noise.log_density(self.powers(model))
+
+        def is_impulse(slot: tuple[CentredPaths, Array]) -> Bool[Array, " 1"]:
+            without = self._replace(predicted=self.predicted - model.predict(slot[0]))
+            gained = fitted - noise.log_density(without.powers(model))
+            return (gained.max() > impulse_gain) & (gained.sum() - impulse_gain < slot[1])
+
+        impulses = in_use(is_impulse, (self.paths, self.penalties), self.active)
+        return Hypothesis.of(model, self.paths, jnp.where(impulses, 0, self.penalties))
+
+    def _climbed(self, model: PathModel) -> "Hypothesis":
+        """Alternates steps on the paths and on the noise until the likelihood stops rising."""
+
+        def step(state: tuple[Hypothesis, Array, Array]) -> tuple[Hypothesis, Array, Array]:
+            current, damping, steps_left = state
+            moved = current._moved(model, current.problem(model).stepped(damping))
+            gain = moved.gain(model, current)
+            damping = jnp.where(gain > 0, jnp.maximum(damping / 8, 1e-6), damping * 16)
+            done = (jnp.abs(gain) < CONVERGED) | (damping > 100)
+            current = choose(gain > 0, moved, current)
+            noise = current.noise.refit(current.powers(model), current.leverage, steps=2)
+            return current._replace(noise=noise), damping, jnp.where(done, 0, steps_left - 1)
+
+        start = self, jnp.asarray(1e-3, float), jnp.int32(MAX_STEPS) * self.active.any()
+        return lax.while_loop(lambda state: state[2] > 0, step, start)[0]
+
+    def _moved(self, model: PathModel, paths: CentredPaths) -> "Hypothesis":
+        return self._replace(paths=paths, predicted=model.predict(paths))
