@@ -1,4 +1,7 @@
-"""Compiles the workload for an NVIDIA card that is not present, to check fusion and memory.
+"""Compiles for an NVIDIA card that is not present, to check fusion and memory.
+
+Without --config it counts the kernels and bytes in an iteration of the benchmark's workload. With
+it, it compiles all that a sweep of each config would call, in the chunks that the sweep would take.
 
 It needs JAX's CUDA plug-in and ptxas, but no driver; docs/performance.md has the command.
 """
@@ -8,33 +11,43 @@ import math
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import topologies
-from jax.sharding import NamedSharding, PartitionSpec
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
 
-from benchmarks.workload import Workload
-from mmw_jax import config
-from mmw_jax.engine.devices import TRIAL_AXIS, Devices
-from mmw_jax.engine.program import CHUNK_COEFFICIENTS
-from mmw_jax.engine.simulation import STOPS_PER_CALL, Simulation, stride
-from mmw_jax.tracing import numerics
+from benchmarks.workload import Workload  # noqa: E402
+from mmw_jax import config  # noqa: E402
+from mmw_jax.driver import Run  # noqa: E402
+from mmw_jax.engine.devices import Devices  # noqa: E402
+from mmw_jax.engine.simulation import Simulation, stride  # noqa: E402
+from mmw_jax.tracing import numerics  # noqa: E402
 
 # Compute capability, multiprocessors, float32 units and threads on each, GB/s, L2 MiB, and GHz.
 CARDS = {
     "T4": ((7, 5), 40, 64, 1024, 320, 4, 1.59),
     "H100": ((9, 0), 132, 128, 2048, 3350, 50, 1.98),
 }
-MOST_BYTES = {"dft": 150, "random_phase": 300}
-"""Per coefficient and iteration. A feature sum that is not fused moves over 900."""
+ALLOCATED = int(0.75 * 15e9)
+"""The bytes that JAX takes of a T4's 15 GB."""
+WORKLOADS = {
+    "headline": (Workload(32, "dft"), 26, 150),
+    "large": (Workload(64, "dft"), 26, 150),
+    "random_phase": (Workload(32, "random_phase"), 32, 300),
+}
+"""Each with the most kernels in an iteration, and the most bytes that they move per coefficient."""
 _LAUNCH = re.compile(r"%([\w.-]+) = (.*?) (?:fusion|custom-call|copy)\((.*?)\)")
 _BYTES = {"pred": 1, "c64": 8}
+
+
+class Card(Devices):
+    allocated = ALLOCATED
 
 
 def absent_card(name: str) -> Devices:
@@ -57,26 +70,18 @@ def absent_card(name: str) -> Devices:
     found = topologies.get_topology_desc(
         platform="cuda", target_config=description, topology="1x1x1"
     )
-    return Devices.of("gpu", found.devices)
+    return Card.of("gpu", found.devices)
 
 
-def compiled(workload: Workload, card: Devices) -> Any:
-    steps = Simulation([config.load(workload.config()).rows[0].cell], card)
-
-    def placed(tree: Any, *axes: str) -> Any:
-        sharding = NamedSharding(card.mesh, PartitionSpec(*axes))
-        return jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct(
-                leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype), sharding=sharding
-            ),
-            tree,
-        )
-
-    with numerics("float32"):
-        given = placed(steps.host_leaves), placed(np.zeros(workload.trials, np.int32), TRIAL_AXIS)
-        state = placed(steps.start.eval_shape(*given), TRIAL_AXIS)
-        stops = placed((np.zeros(STOPS_PER_CALL + 1, np.int32), np.int32(1)))
-        return steps.advance.lower(*given, state, *stops).compile()
+def iteration_text(workload: Workload, card: Devices) -> tuple[str, int, int]:
+    """The optimized HLO of the workload's iterations, its trials and the bytes that it takes."""
+    simulation = Simulation([config.load(workload.config()).rows[0].cell], card)
+    advance, *arguments = simulation.calls(trials := simulation.most_trials())[0]
+    # For an absent card, JAX 0.7 gives the text only as a dump.
+    with numerics("float32"), tempfile.TemporaryDirectory() as folder:
+        use = advance.lower(*arguments).compile({"xla_dump_to": folder}).memory_analysis()
+        (file,) = Path(folder).glob("*gpu_after_optimizations.txt")
+        return file.read_text(), trials, use.argument_size_in_bytes + use.temp_size_in_bytes
 
 
 def _size(shapes: str) -> int:
@@ -108,25 +113,53 @@ def iteration_kernels(text: str, stride: int) -> Iterator[int]:
     return kernels(found[0])
 
 
+def count_kernels(names: list[str], card: Devices) -> Iterator[str]:
+    """Prints a line for each workload, and yields its faults."""
+    print("workload      trials  kernels  on all coefficients  bytes/coefficient  memory MB")
+    for name in names:
+        workload, most_kernels, most_bytes = WORKLOADS[name]
+        text, trials, memory = iteration_text(workload, card)
+        kernels = iteration_kernels(text, stride(workload.iterations, "gpu"))
+        sizes = np.array(list(kernels)) / (trials * workload.coefficients)
+        print(
+            f"{name:<12}  {trials:>6}  {len(sizes):>7}  {(sizes >= 4).sum():>19}  "
+            f"{sizes.sum():>17.0f}  {memory / 1e6:>9.0f}"
+        )
+        if len(sizes) > most_kernels or sizes.sum() > most_bytes:
+            yield f"{name} may take {most_kernels} kernels and {most_bytes} bytes per coefficient."
+
+
+def compile_configs(names: list[str], card: Devices) -> Iterator[str]:
+    """Prints each config's largest program, and yields those whose first chunk is too large."""
+    print("config              batches  largest, MB  in trials of")
+    for name in names:
+        plan, found = Run(config.load(name), card).plan, []
+        for batch in plan.batches:
+            simulation, label = plan.simulation(batch), batch[0].rows[0].label
+            first = simulation.first_chunk(batch[0].trials)
+            for future in plan.prepare(batch):
+                future.result()
+            found.append((simulation.memory(first), first, label))
+            if simulation.memory(first) > card.memory:
+                yield f"The first chunk of {label} in {name} does not fit."
+        memory, trials, label = max(found)
+        print(f"{name:<20} {len(found):>6}  {memory / 1e6:>11.0f}  {trials} {label}", flush=True)
+
+
 def main() -> None:
+    bundled = sorted(path.stem for path in (ROOT / "configs").glob("*.yaml"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--card", choices=CARDS, default="H100")
+    parser.add_argument("--workload", nargs="+", choices=WORKLOADS, default=[])
+    parser.add_argument("--config", nargs="+", default=[], help="Configs, or `all` bundled ones.")
+    options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
-    card = absent_card(parser.parse_args().card)
-    print("link   training      trials  kernels  on all coefficients  bytes/coefficient  memory MB")
-    for antennas, training in [(32, "dft"), (64, "dft"), (32, "random_phase")]:
-        trials = CHUNK_COEFFICIENTS["gpu"] // antennas**2
-        executable = compiled(workload := Workload(antennas, training, trials=trials), card)
-        kernels = iteration_kernels(executable.as_text(), stride(workload.iterations, "gpu"))
-        sizes = np.array(list(kernels)) / (trials * antennas**2)
-        use = executable.memory_analysis()
-        memory = (use.argument_size_in_bytes + use.temp_size_in_bytes) / 1e6
-        print(
-            f"{antennas}×{antennas}  {training:<12}  {trials:>6}  {len(sizes):>7}  "
-            f"{(sizes >= 4).sum():>19}  {sizes.sum():>17.0f}  {memory:>9.0f}"
-        )
-        if sizes.sum() > MOST_BYTES[training]:
-            sys.exit("The iteration is not fused as it should be.")
+    card, faults = absent_card(options.card), list[str]()
+    if options.workload or not options.config:
+        faults += count_kernels(options.workload or list(WORKLOADS), card)
+    if options.config:
+        faults += compile_configs(bundled if options.config == ["all"] else options.config, card)
+    sys.exit("\n".join(faults) or 0)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 from annotated_types import Ge, Le
 from jaxtyping import Array, Complex, Float
 
-from mmw_jax.fastmath import cis, product
+from mmw_jax.fastmath import complex_product, product
 from mmw_jax.parts import Part, replaced
 from mmw_jax.settings import Count, SettingError
 from mmw_jax.values import is_tracer
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 MAX_COEFFICIENTS = 2**22
 DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ = 100e6, 28e9
+_SHORT_DFT = 128
+"""Up to this length, a product is faster than XLA's FFT, which must first move its axis last."""
 
 
 class Geometry(Part):
@@ -49,7 +51,7 @@ class Geometry(Part):
     def steering(self, cosines: Float[Array, "... paths 2"]) -> Complex[Array, "... size paths"]:
         """Unit-norm responses (Eq. 2–3) to the cosines of each path's azimuth and elevation."""
         phase = -jnp.pi * product(jnp.asarray(self.positions, float), cosines.mT)
-        return cis(phase, self.size**-0.5)
+        return jnp.exp(1j * phase) / self.size**0.5
 
     def __str__(self) -> str:
         layout = "linear" if self.elevation == 1 else f"[{self.azimuth}, {self.elevation}] planar"
@@ -194,6 +196,8 @@ class Link(eqx.Module):
         """
         if not self.band:
             return values
+        if self._is_short(values):
+            return _along_band(self.to_time, values)
         fft, (pilot, shift) = values.__array_namespace__().fft, self._phases()
         return fft.ifft(values * pilot, axis=-3, norm="ortho") * shift
 
@@ -201,8 +205,13 @@ class Link(eqx.Module):
         """The inverse of `to_time`: each subcarrier's value, with its pilot divided out."""
         if not self.band:
             return samples
+        if self._is_short(samples):
+            return _along_band(self.to_subcarriers, samples)
         fft, (pilot, shift) = samples.__array_namespace__().fft, self._phases().conj()
         return fft.fft(samples * shift, axis=-3, norm="ortho") * pilot
+
+    def _is_short(self, values: Any) -> bool:
+        return isinstance(values, jax.Array) and self.subcarriers <= _SHORT_DFT
 
     def _phases(self) -> np.ndarray:
         shift = np.exp(-2j * np.pi * self._centre * np.arange(self.subcarriers))
@@ -242,6 +251,13 @@ class Link(eqx.Module):
         return product(rx.conj().T, channel, tx)
 
 
+def _along_band(transform: Callable[[np.ndarray], np.ndarray], values: Array) -> Array:
+    """A linear `transform` of axis −3, as a product with its matrix."""
+    *others, count, _, _ = values.shape
+    matrix = jnp.asarray(transform(np.eye(count)[..., None])[..., 0], complex)
+    return complex_product(matrix, values.reshape(*others, count, -1)).reshape(values.shape)
+
+
 class Paths(eqx.Module):
     """The paths of Eq. 1. The gains include its factor √(N_rx·N_tx/η)."""
 
@@ -270,7 +286,7 @@ class Paths(eqx.Module):
             jnp.asarray(values, float)[index]
             for values in (link.frequencies * link.bandwidth_hz * 1e-9, link.squint)
         )
-        gains = self.gains * cis(-2 * jnp.pi * turns_per_ns * self.delays_ns)
+        gains = self.gains * jnp.exp(-2j * jnp.pi * turns_per_ns * self.delays_ns)
         return Paths(gains, squint * self.rx_cosines, squint * self.tx_cosines)
 
     def matrix(self, link: Link) -> Complex[Array, "*band rx tx"]:

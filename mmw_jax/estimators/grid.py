@@ -9,7 +9,7 @@ from jaxtyping import Array, Complex, Float, Int
 
 from mmw_jax.arrays import Dictionary, Link, Paths
 from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions
-from mmw_jax.fastmath import power, product, real_product
+from mmw_jax.fastmath import complex_product, power, product
 from mmw_jax.settings import SettingError
 
 Oversampling = Annotated[int, Ge(1), Le(16)]
@@ -96,4 +96,4 @@ class Grid(NamedTuple):
 def _project(rx: Array, values: Array, tx: Array) -> Array:
     """Σ rxᵀ·values·tx over the groups, as one product."""
     left, right = rx.reshape(-1, rx.shape[-1]).T, product(values, tx).reshape(-1, tx.shape[-1])
-    return (real_product if jnp.iscomplexobj(left) else product)(left, right).ravel()
+    return (complex_product if jnp.iscomplexobj(left) else product)(left, right).ravel()

@@ -17,7 +17,7 @@ from jaxtyping import Array, Complex, Float, Int
 
 from mmw_jax.arrays import Link, Paths
 from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions
-from mmw_jax.fastmath import cis, power, product, scaled
+from mmw_jax.fastmath import exact_phasor, power, product, scaled
 
 T = TypeVar("T")
 Positions = Float[Array, "*paths axes"]
@@ -70,7 +70,7 @@ class PathModel(NamedTuple):
         link = self.link
         five = product(paths.positions, jnp.asarray(np.eye(5)[self.axes], float))
         shift = product(five, jnp.asarray((_points(link) - 1) / 2 * [1, 1, -1, -1, 0], float))
-        gains = paths.gains * cis(jnp.pi * shift)
+        gains = paths.gains * exact_phasor(shift / 2)
         if not link.band:
             return Paths(gains, *jnp.split((five[:, :4] + 1) % 2 - 1, 2, axis=1))
         samples = (link.subcarriers * five[:, 4] - link.bandwidth_hz / link.carrier_hz * shift) / 2
@@ -83,14 +83,19 @@ class PathModel(NamedTuple):
 
     def jacobian(self, paths: CentredPaths, active: Array, subcarrier: Subcarrier) -> Factors:
         """All paths' columns for Re gain, then for Im gain, then for each axis."""
-        ends = []
-        for (steering, rates), own in zip(
-            self._steering(paths.positions, subcarrier), (RX + DELAY, TX), strict=True
-        ):
+        (rx, rx_rates), (tx, tx_rates) = self._steering(paths.positions, subcarrier)
+
+        def sloped(beams: Array, rates: Array, own: tuple[int, ...]) -> Array:
+            """A copy of each beam for each unknown, which sees the slope of what the beam sees."""
             slopes = jnp.where(np.isin(self.axes, own), rates, 1)
             factors = jnp.pad(slopes, ((0, 0), (2, 0)), constant_values=1)
-            ends.append(scaled(factors[..., None], steering[:, None]).reshape(len(steering), -1))
-        rx, tx = self.observed.respond(*ends)
+            return scaled(factors[:, None], beams[..., None]).reshape(*beams.shape[:2], -1)
+
+        ends = self.observed._replace(
+            combiners=sloped(self.observed.combiners, rx_rates, RX + DELAY),
+            precoders=sloped(self.observed.precoders, tx_rates, TX),
+        ).respond(rx, tx)
+        rx, tx = (end.reshape(len(end), -1, self.unknowns * len(active)) for end in ends)
         turns = np.where(np.isin(self.axes, TX), -1j, 1j).tolist()  # H holds ζ_tx conjugated.
         return Factors(
             rx * jnp.concatenate([active, 1j * active, *(t * paths.gains for t in turns)]), tx
@@ -162,9 +167,8 @@ class PathModel(NamedTuple):
                 rates *= jnp.asarray(link.squint, float)[subcarrier]
             if link.band and own == RX:
                 rates = rates.at[:, -1].set(-np.pi * (subcarrier - link.subcarriers // 2))
-            ends.append(
-                (cis((rates[..., None] * positions.T).sum(axis=1), geometry.size**-0.5), rates)
-            )
+            turns = (rates[..., None] * positions.T).sum(axis=1) / (2 * np.pi)
+            ends.append((scaled(geometry.size**-0.5, exact_phasor(turns)), rates))
         return ends
 
 
