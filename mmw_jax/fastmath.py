@@ -88,7 +88,12 @@ def complex_product(left: Inexact[Array, "..."], right: Inexact[Array, "..."]) -
     """left·right. A CPU takes it as one real product, which XLA runs three times as fast."""
 
     def real(left: Array, right: Array) -> Array:
-        return _times(_in_rows(left.real, left.imag, rows=2), right)
+        if 4 * left.shape[-1] > right.shape[-1]:
+            return _times(_in_rows(left.real, left.imag, rows=2), right)
+        # The result is the larger array, so `left` is doubled in its place.
+        blocks = jnp.block([[left.real, -left.imag], [left.imag, left.real]])
+        planes = product(blocks, jnp.concatenate([right.real, right.imag], -2))
+        return lax.complex(*jnp.split(planes, 2, axis=-2))
 
     return lax.platform_dependent(*_as_complex(left, right), cpu=real, default=product)
 
