@@ -110,7 +110,10 @@ class Pilots:
             cursor, block = self.source(cursor, index)
             return cursor, block if self.redrawn else block.measurements
 
-        stacked = lax.scan(body, self.cursor, jnp.arange(self.count))[1]
+        if self.cursor is None:  # Outside `jit`, a scan would be compiled at every call.
+            stacked = jax.vmap(body)(None, jnp.arange(self.count))[1]
+        else:
+            stacked = lax.scan(body, self.cursor, jnp.arange(self.count))[1]
         return stacked if self.redrawn else Block(stacked, self.sensing)
 
 
