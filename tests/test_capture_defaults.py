@@ -132,14 +132,13 @@ def test_any_estimator_gets_aligned_blocks_and_a_report_of_the_noise(rng):
 @pytest.mark.parametrize(
     "estimator",
     [
-        "rff_mcc",
         mean_block,
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("auto", "robust_nomp", "ls")),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("auto", "robust_nomp", "huber")),
     ],
 )
 def test_a_second_capture_of_the_same_shapes_compiles_nothing(rng, caplog, estimator):
     """The later ones make other choices: they are rich, drift, and hold a corrupt sample."""
-    beams = {"w": DFT, "f": DFT, "blocks": 16} if estimator == "rff_mcc" else {}
+    beams = {"w": DFT, "f": DFT, "blocks": 16} if estimator == "huber" else {}
     estimate(pilots(rng, two_paths(), **beams), 16, estimator=estimator)
     with jax.log_compiles():
         for channel in normal(rng, 16, 16), two_paths() + 0.1 * normal(rng, 16, 16):

@@ -5,8 +5,9 @@ import pytest
 import scipy.io
 from test_capture_defaults import mean_block, normal, turns
 
-from mmw_jax.arrays import Geometry, Link
+from mmw_jax.arrays import Geometry, Link, Paths
 from mmw_jax.capture import band, estimate
+from mmw_jax.capture.running import FoundPaths, Runner
 from mmw_jax.cli import main
 from mmw_jax.readers.captures import read_capture
 from mmw_jax.readers.subcarriers import Subcarriers
@@ -118,21 +119,32 @@ def test_the_command_lists_the_paths_with_their_delays(rng, tmp_path, monkeypatc
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scatter", [0.1, 1])
-def test_one_block_of_a_diffuse_channel_is_no_worse_than_least_squares(rng, scatter):
-    channel = channel_of(**PATHS) + scatter * diffuse(rng)
-    arrays = received(rng, channel, probability=0)
-    found = estimate(arrays, **SETTINGS)
-    assert error_db(found.channel, channel) < error_db(least_squares(arrays), channel) + 0.5
+def test_one_block_of_a_diffuse_channel_is_least_squares_without_the_impulses(rng):
+    channel = channel_of(**PATHS) + 0.1 * diffuse(rng)
+    assert error_db(estimate(received(rng, channel), **SETTINGS).channel, channel) < -20 + 1
 
 
-@pytest.mark.slow
-def test_more_blocks_rid_a_diffuse_channel_of_impulses_drift_and_empty_delays(rng):
-    arrays = received(rng, channel := diffuse(rng), 4)
-    phases = turns(rng, 4, 1, 1, 1)
-    found = estimate(arrays | {"Y": arrays["Y"] * phases}, **SETTINGS)
+@pytest.fixture
+def no_search(monkeypatch):
+    none = Paths(np.zeros(0, complex), np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0))
+    no_paths = FoundPaths(none, np.zeros((K, 8, 0)), np.zeros((K, 4, 0)))
+    monkeypatch.setattr(Runner, "search", lambda *_: no_paths)
+
+
+@pytest.mark.parametrize("make", [diffuse, lambda rng: normal(rng, K, 8, 4)])
+def test_a_strong_channel_is_never_taken_for_impulses(rng, no_search, make):
+    for _ in range(8):
+        arrays = received(rng, 100 * make(rng), probability=0)
+        assert error_db(estimate(arrays, **SETTINGS).channel, least_squares(arrays)) < -60
+
+
+@pytest.mark.parametrize("blocks", [2, 3])
+def test_more_blocks_rid_a_diffuse_channel_of_impulses_drift_and_noise(rng, no_search, blocks):
+    """It beats what least squares would reach with neither impulses nor drift."""
+    arrays = received(rng, channel := diffuse(rng), blocks)
+    found = estimate(arrays | {"Y": arrays["Y"] * turns(rng, blocks, 1, 1, 1)}, **SETTINGS)
     turn = np.exp(1j * np.angle(np.vdot(found.channel, channel)))
-    assert error_db(turn * found.channel, channel) < 10 * np.log10(0.01 / 4) - 1
+    assert error_db(turn * found.channel, channel) < 10 * np.log10(0.01 / blocks) - 2
     assert found.block_phases_deg is not None
 
 

@@ -74,7 +74,7 @@ def estimate(
         )
     on, faults = devices.select(), Faults()
     ends = {"array": array, "rx_array": rx_array, "tx_array": tx_array}
-    given = {key: value for key, value in ends.items() if value is not None}
+    given: dict[str, Any] = {key: value for key, value in ends.items() if value is not None}
     given |= {"bandwidth_hz": bandwidth_hz, "carrier_hz": carrier_hz}
     scenario = Scenario.create(**given, subcarriers=1 if select else subcarriers)
     automatic = isinstance(estimator, str) and estimator == "auto"

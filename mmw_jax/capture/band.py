@@ -1,11 +1,18 @@
 """A capture's band. Impulses are sought in time, which only the pilot that was sent reveals."""
 
+from collections.abc import Callable
 from typing import final
 
 import equinox as eqx
 import numpy as np
+from scipy import linalg
 
 from mmw_jax.arrays import Link
+
+MANY_SUBCARRIERS = 16
+"""With so many, no channel fills all delays evenly, so what does is noise."""
+_MOST_JOINED = 256
+"""More subcarriers are filtered in pieces, as the cost grows with the cube of their number."""
 
 
 @final
@@ -46,9 +53,21 @@ def taps(samples: np.ndarray, link: Link) -> np.ndarray:
     return np.fft.ifft(link.to_subcarriers(samples), axis=-3, norm="ortho")
 
 
-def from_taps(values: np.ndarray, link: Link) -> np.ndarray:
-    """The inverse of `taps`."""
-    return link.to_time(np.fft.fft(values, axis=-3, norm="ortho"))
+def filtered(
+    samples: np.ndarray, link: Link, shrink: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Samples, with time first, after `shrink`. It gets rows, of which a channel fills few.
+
+    A path between two taps leaks into all, so taps will not do. The rows are along the eigenvectors
+    of the correlation between subcarriers, which is measured under a taper.
+    """
+    values, pieces = link.to_subcarriers(samples.reshape(len(samples), 1, -1))[:, 0], []
+    for piece in np.array_split(values, -(-link.subcarriers // _MOST_JOINED)):
+        count = len(piece)
+        profile = abs(np.fft.fft(np.hanning(count + 2)[1:-1, None] * piece, 2 * count, 0)) ** 2
+        _, basis = np.linalg.eigh(linalg.toeplitz(np.fft.ifft(profile.sum(1))[:count]))
+        pieces.append(basis @ shrink(basis.conj().T @ piece))
+    return link.to_time(np.concatenate(pieces)[:, None]).reshape(samples.shape)
 
 
 def is_flat_in_delay(samples: np.ndarray, link: Link) -> bool:

@@ -18,7 +18,7 @@ from mmw_jax.capture.modes import Modes
 from mmw_jax.capture.running import FoundPaths
 from mmw_jax.estimators import RobustNomp
 from mmw_jax.estimators.path_search import detection_threshold
-from mmw_jax.readers.captures import BLOCKS, RX_BEAMS, TX_BEAMS, Capture
+from mmw_jax.readers.captures import BLOCKS, RX_BEAMS, TIME, TX_BEAMS, Capture
 
 PathSearch = Callable[[Capture], FoundPaths]
 
@@ -30,8 +30,6 @@ FEW = 1 / 8
 """Paths are few if their unknowns are under this share of the entries of H."""
 TRUSTED = 2
 """So many paths are too few to imitate another channel. More must predict held-out beams."""
-MANY_SUBCARRIERS = 16
-"""With so many, no channel's scatter fills all delays evenly, so only noise does."""
 FOLDS = 4
 _RATIOS = np.append(0, np.logspace(-4, 24, 1401))
 
@@ -67,7 +65,7 @@ def measured_noise(modes: Modes, found: Cleaning) -> Noise | None:
     if not modes.redundant:
         return None
     # Impulses that hit most repeats of a measurement are not marked, yet are no background.
-    strict = Split.of(found.samples, found.split.predicted, len(modes.gains), repeats=False)
+    strict = Split.of(found.samples, found.split.predicted, len(modes.gains))
     return Noise.given(Noise.of(strict, len(modes.gains)).background_variance, found.split)
 
 
@@ -82,7 +80,7 @@ def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
         paths = paths.take(slice(0))
     channel, unknowns = paths.matrix(link), _unknowns(paths, link)
     predicted = capture.measure(channel)
-    by_paths = Split.of(found.samples, predicted, unknowns, repeats=False)
+    by_paths = Split.of(found.samples, predicted, unknowns)
     split = found.split if modes.redundant else by_paths
     evidence = _Evidence(modes, split)
     curve = evidence(modes.project(split.cleaned - predicted), unknowns)
@@ -90,7 +88,7 @@ def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
     # Scatter that may be there must be too weak to matter. Few paths need less proof, unless
     # the residual could be all scatter: least squares would then be far ahead.
     harmless = possible[-1] * np.mean(modes.gains**2) < 1
-    bounded = possible[-1] < _RATIOS[-1] or link.subcarriers >= MANY_SUBCARRIERS
+    bounded = possible[-1] < _RATIOS[-1] or link.subcarriers >= band.MANY_SUBCARRIERS
     few = unknowns < FEW * channel.size and (modes.redundant or (bounded and _is_white(split)))
     # Scatter in a few delay taps is lost in the mean over all.
     flat = not link.band or band.is_flat_in_delay(_clipped(by_paths), link)
@@ -177,7 +175,7 @@ def _with_scatter(
         variance = evidence.noise(residual, _unknowns(kept, link))[curve.argmax()]
         noise = Noise.given(variance, found.split)
     if link.band and noise:
-        scatter = _scatter_by_tap(modes, link, evidence, residual, noise.background_variance)
+        scatter = _scatter_in_band(modes, link, evidence, residual, noise.background_variance)
     else:
         scatter = _shrunk(residual, _RATIOS[curve > curve.max() - LIKELY][-1], modes.gains)
     method = "paths and scatter" if len(kept.gains) else "unstructured"
@@ -189,15 +187,18 @@ def _shrunk(residual: np.ndarray, ratio: np.ndarray, gains: np.ndarray) -> np.nd
     return residual * ratio * gains / (1 + ratio * gains**2)
 
 
-def _scatter_by_tap(
+def _scatter_in_band(
     modes: Modes, link: Link, evidence: _Evidence, residual: np.ndarray, noise: float
 ) -> np.ndarray:
-    """`_shrunk`, with the likeliest ratio of each delay tap, which a known noise allows."""
-    taps = band.taps(residual.reshape(link.subcarriers, 1, -1), link)
-    bins, gains = (x[: taps.shape[-1]] for x in (evidence.bins, modes.gains))
-    powers = np.stack([np.bincount(bins, abs(tap[0]) ** 2) for tap in taps]) / noise
-    curves = -powers @ (1 / evidence.variances).T - evidence.complexity / link.subcarriers
-    return band.from_taps(_shrunk(taps, _RATIOS[curves.argmax(1), None, None], gains), link).ravel()
+    """`_shrunk`, with a ratio that depends on the delay. It takes a known noise to find those."""
+
+    def shrink(rows: np.ndarray) -> np.ndarray:
+        bins, gains = (x[: rows.shape[1]] for x in (evidence.bins, modes.gains))
+        powers = np.stack([np.bincount(bins, abs(row) ** 2) for row in rows]) / noise
+        curves = -powers @ (1 / evidence.variances).T - evidence.complexity / link.subcarriers
+        return _shrunk(rows, _RATIOS[curves.argmax(1), None], gains)
+
+    return band.filtered(residual.reshape(link.subcarriers, -1), link, shrink).ravel()
 
 
 def _clipped(split: Split) -> np.ndarray:
@@ -206,7 +207,10 @@ def _clipped(split: Split) -> np.ndarray:
 
 def _is_white(split: Split) -> bool:
     """Whether the residual, with impulses clipped, has no larger a singular value than noise."""
-    clipped = _clipped(split).reshape(-1, split.residual.shape[-1])
+    clipped = _clipped(split)
+    if clipped.shape[TIME] >= band.MANY_SUBCARRIERS:  # Impulses may have been spread over a symbol.
+        clipped = clipped / (np.linalg.norm(clipped, axis=TIME, keepdims=True) + 1e-200)
+    clipped = clipped.reshape(-1, clipped.shape[-1])
     edge = np.sqrt(clipped.shape).sum() ** 2 * np.mean(abs(clipped) ** 2)
     return bool(np.linalg.norm(clipped, 2) ** 2 <= 1.15 * edge)
 
@@ -228,7 +232,7 @@ def _with_phases(
         return paths, found
 
     def fit(samples: np.ndarray, paths: FoundPaths) -> tuple[float, Split]:
-        split = Split.of(samples, capture.measure(paths.matrix(link)), 0, repeats=False)
+        split = Split.of(samples, capture.measure(paths.matrix(link)), 0)
         energy = np.sum(split.weights * abs(split.residual) ** 2) + 1e-200
         return -samples.size * np.log(energy) - penalty * len(paths.gains), split
 

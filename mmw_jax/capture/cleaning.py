@@ -6,8 +6,9 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from mmw_jax.arrays import Dictionary, Link
+from mmw_jax.capture import band
 from mmw_jax.capture.modes import Modes
-from mmw_jax.readers.captures import Capture
+from mmw_jax.readers.captures import BLOCKS, TIME, Capture
 
 ROUNDS = 12
 CORRUPT = 1e3
@@ -25,18 +26,19 @@ class Split(NamedTuple):
 
     @classmethod
     def of(
-        cls, samples: np.ndarray, predicted: np.ndarray, unknowns: float, repeats: bool
+        cls, samples: np.ndarray, predicted: np.ndarray, unknowns: float, among: int | None = None
     ) -> "Split":
         """An impulse is a residual that Gaussian noise gives in one capture of twenty.
 
-        Where blocks are `repeats`, it must stand out among them too: what most show is no impulse.
+        It must stand out `among` its like along an axis too: what most of them show is no impulse.
         """
         residual = samples - predicted
         powers = abs(residual) ** 2
         typical = np.median(powers) / np.log(2) / max(1 - unknowns / samples.size, 0.1)
         typical = max(typical, ROUNDING * np.mean(abs(predicted) ** 2), 1e-200)
-        if repeats:
-            typical = np.maximum(typical, np.quantile(powers, 0.5, axis=0, method="lower"))
+        if among is not None:
+            usual = np.quantile(powers, 0.5, among, method="lower", keepdims=True)
+            typical = np.maximum(typical, usual)
         limit = np.log(20 * samples.size) * typical
         return cls(predicted, residual, limit / np.maximum(powers, limit))
 
@@ -61,8 +63,37 @@ class Cleaning(NamedTuple):
 def clean(modes: Modes, link: Link) -> Cleaning:
     """Robust least squares, with a phase for each block if the samples call for one."""
     samples = modes.capture.measurements
+    in_time = _within_symbols(samples, link) if link.subcarriers >= band.MANY_SUBCARRIERS else None
     if not modes.redundant:
-        return Cleaning(samples, _without_corrupt(modes.capture, link), None)
+        return Cleaning(samples, in_time or _without_corrupt(modes.capture, link), None)
+    if not in_time:
+        return _across_blocks(modes, samples)
+    _, split, phases = _across_blocks(modes, in_time.cleaned)
+    aligned = samples if phases is None else turned(samples, phases)
+    return Cleaning(aligned, Split.of(aligned, split.predicted, len(modes.gains)), phases)
+
+
+def _within_symbols(samples: np.ndarray, link: Link) -> Split | None:
+    """The impulses that the rest of their own symbol shows, unless they matter little.
+
+    A channel fills few of the delays and an impulse fills all, so the strong ones predict it.
+    """
+
+    def strong(rows: np.ndarray) -> np.ndarray:
+        powers = np.sum(abs(rows) ** 2, axis=1, keepdims=True)
+        return rows * (powers > 2 * np.quantile(powers, 0.25))
+
+    cleaned = np.where(abs(samples) > 10 * np.median(abs(samples), TIME, keepdims=True), 0, samples)
+    for _ in range(4 * ROUNDS):
+        predicted = band.filtered(cleaned.swapaxes(BLOCKS, TIME), link, strong)
+        split = Split.of(samples, predicted.swapaxes(BLOCKS, TIME), 0, among=TIME)
+        powers, change, cleaned = abs(split.residual) ** 2, split.cleaned - cleaned, split.cleaned
+        if np.sum(abs(change) ** 2) <= 1e-3 * np.sum(split.weights * powers):
+            break
+    return split if powers[split.impulses].sum() > powers.sum() / 4 else None
+
+
+def _across_blocks(modes: Modes, samples: np.ndarray) -> Cleaning:
     steady = found = Cleaning(samples, _reweighted(modes, samples), None)
     if not 1 < len(samples) <= modes.spare:
         return steady
@@ -126,10 +157,10 @@ def _best_phases(modes: Modes, samples: np.ndarray) -> np.ndarray:
 def _reweighted(modes: Modes, samples: np.ndarray) -> Split:
     """Iteratively reweighted least squares, from a start that no outlier enters."""
     count, repeats = len(modes.gains), len(samples) > 1 and not modes.capture.redrawn
-    start = np.zeros(1, complex)
+    start, among = np.zeros(1, complex), BLOCKS if repeats else None
     if repeats and len(samples) > 2:
         start = np.median(samples.real, axis=0) + 1j * np.median(samples.imag, axis=0)
-    split, solution = Split.of(samples, start, 0, repeats), np.zeros(count, complex)
+    split, solution = Split.of(samples, start, 0, among), np.zeros(count, complex)
     for _ in range(ROUNDS):
         weights, weighted = split.weights, split.weights * samples
         if repeats:
@@ -139,7 +170,7 @@ def _reweighted(modes: Modes, samples: np.ndarray) -> Split:
         else:
             solution = _weighted_fit(modes, weights, weighted, solution)
             predicted = modes.expand(solution)
-        before, split = split, Split.of(samples, predicted, count, repeats)
+        before, split = split, Split.of(samples, predicted, count, among)
         if not (before.impulses.any() or split.impulses.any()):
             break
     return split

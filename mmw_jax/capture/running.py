@@ -14,7 +14,7 @@ from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.program import Program
 from mmw_jax.estimators import Estimator, Pilots
 from mmw_jax.estimators.per_subcarrier import for_link
-from mmw_jax.estimators.pooling import MAX_MEASUREMENTS, MAX_REDRAWN_MEASUREMENTS
+from mmw_jax.estimators.pooling import most_measurements
 from mmw_jax.operators import KroneckerSensing
 from mmw_jax.parts import replaced
 from mmw_jax.readers.captures import AXES, Capture
@@ -66,24 +66,30 @@ class Runner(NamedTuple):
         return self.shape[0] * -(-ADAPTIVE_ITERATIONS // self.shape[0])
 
     def run(self, capture: Capture) -> Outcome:
-        on_host = self.estimator.runs_on_host()
-        for axis in () if on_host else AXES:
-            filled = np.arange(self.shape[axis]) % capture.measurements.shape[axis]
-            capture = capture.take(filled, axis)
-        model = self.estimator, self.link, capture, self.iterations
         with checks.explained("estimator", self.estimator.named_part()):
-            if on_host:
-                found = _estimate(model, 0)
-            else:
-                program = Program([model], capture.measurements.size, self.devices, "float64")
-                found = jax.tree.map(lambda x: x[0], program.map(_estimate, np.arange(1)))
-        channel, paths, fit = found
+            on_host = self.estimator.runs_on_host()
+            channel, paths, fit = (self._on_host if on_host else self._compiled)(capture)
         channel = self.link.to_time(np.asarray(channel, complex).reshape(-1, *self.link.shape))
         return Outcome(channel, paths and paths.take(slice(int(fit.count))), fit)
 
+    def _compiled(self, capture: Capture) -> tuple[Any, Any, Any]:
+        for axis in AXES:
+            filled = np.arange(self.shape[axis]) % capture.measurements.shape[axis]
+            capture = capture.take(filled, axis)
+        model = self.estimator, self.link, capture, self.iterations
+        program = Program([model], capture.measurements.size, self.devices, "float64")
+        return jax.tree.map(lambda x: x[0], program.map(_estimate, np.arange(1)))
+
+    def _on_host(self, capture: Capture) -> tuple[Any, None, None]:
+        """One subcarrier after another, so that an exception keeps its traceback."""
+        link, values = self.link.narrowband, self.link.to_subcarriers(capture.measurements)
+        each = (capture._replace(measurements=y) for y in np.split(values, values.shape[1], 1))
+        found = [_estimate((self.estimator, link, one, self.iterations), 0)[0] for one in each]
+        return found, None, None
+
     def search(self, capture: Capture) -> FoundPaths:
         """The paths in a capture of any length: a long one is averaged, or cut if beams change."""
-        limit = MAX_REDRAWN_MEASUREMENTS if capture.redrawn else MAX_MEASUREMENTS
+        limit = most_measurements(self.link, capture.redrawn)
         blocks = min(self.shape[0], max(1, limit // math.prod(self.shape[1:])))
         if len(y := capture.measurements) > blocks and not capture.redrawn:
             means = np.stack([group.mean(0) for group in np.array_split(y, blocks)])

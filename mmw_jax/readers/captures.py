@@ -14,7 +14,7 @@ from mmw_jax.settings import InputError, SettingError
 Source = Path | Mapping[str, Any]
 
 NAMES = ("Y", "W", "F")
-BLOCKS, RX_BEAMS, TX_BEAMS = 0, 2, 3
+BLOCKS, TIME, RX_BEAMS, TX_BEAMS = range(4)
 AXES = {BLOCKS: "blocks", RX_BEAMS: "rx beams", TX_BEAMS: "tx beams"}
 _NEEDED = (
     "A capture needs Y (rx beams × tx beams, or several blocks), W (rx antennas × rx beams) "
