@@ -474,3 +474,51 @@ def test_a_file_past_the_limit_is_refused_from_its_header(tmp_path):
         np.lib.format.write_array_header_1_0(file, header)
     with pytest.raises(InputError, match="the limit is 268,435,456"):
         read_array(tmp_path / "huge.npy")
+
+
+def wide(rx, tx, subcarriers):
+    return Link(Geometry(rx), Geometry(tx), subcarriers=subcarriers, bandwidth_hz=40e6)
+
+
+def whole_band(array):
+    return array / np.sqrt(np.mean(np.abs(array) ** 2, axis=(1, 2, 3), keepdims=True))
+
+
+@pytest.mark.parametrize("container", ["npy", "v5", "v7.3"])
+def test_a_subcarrier_axis_is_used_whole(tmp_path, container):
+    array = gaussian(5, 2, 3, 4) * [1, 2, 3, 4]
+    channel = File(save(tmp_path, container, array), source="deepmimo").prepare(wide(2, 3, 4), 0)
+    np.testing.assert_allclose(in_file_order(channel), whole_band(array.transpose(0, 3, 1, 2)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"axes": "sample rx tx subcarrier"}, "`subcarriers` is 8. Set `subcarriers: 4`"),
+        ({"axes": "sample rx tx subcarrier", "select": {"subcarrier": 1}}, "`select` picks one"),
+        ({"axes": "sample rx tx sample"}, "Name its axis of frequencies `subcarrier`"),
+        ({"axes": "sample rx tx path"}, "several `subcarriers` need their delays"),
+    ],
+)
+def test_a_file_with_another_number_of_subcarriers_is_refused(tmp_path, settings, advice):
+    path = save(tmp_path, "npy", gaussian(5, 2, 3, 4))
+    assert advice in refusal(path, wide(2, 3, 8), **settings).message
+
+
+@pytest.mark.parametrize("per_antenna", [False, True])
+def test_path_gains_and_delays_give_each_subcarrier(tmp_path, per_antenna):
+    gains = gaussian(4, 2, 1, 3, 5, 1)
+    gains[..., -1, :] = 0
+    shared = (4, 2, 1, 3, 5) if per_antenna else (4, 1, 1, 1, 5)
+    delays = np.where(np.arange(5) < 4, np.random.default_rng(2).uniform(0, 2e-7, shared), -1)
+    saved = delays if per_antenna else delays[:, 0, 0]
+    np.savez(path := tmp_path / "cir.npz", a=gains, tau=saved)
+    channel = File(path, source="sionna_cir").prepare(wide(2, 3, 5), 0)
+    expected = [
+        (gains[..., 0] * np.exp(-2j * np.pi * hertz * delays)).sum(axis=(2, 4))
+        for hertz in (-16e6, -8e6, 0, 8e6, 16e6)
+    ]
+    np.testing.assert_allclose(in_file_order(channel), whole_band(np.stack(expected, axis=1)))
+    for wrong, advice in ((1e9 * saved, "must be in seconds"), (saved[:3], "have the shape")):
+        np.savez(path, a=gains, tau=wrong)
+        assert advice in refusal(path, wide(2, 3, 5), source="sionna_cir").message

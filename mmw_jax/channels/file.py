@@ -13,6 +13,7 @@ from mmw_jax.channels.base import Channel
 from mmw_jax.operators import Matrix
 from mmw_jax.parts import derived, replaced
 from mmw_jax.readers import is_matlab, layout, read_setting
+from mmw_jax.readers.files import MAX_ENTRIES, contents
 from mmw_jax.settings import SettingError
 
 _NORMALIZED = {
@@ -41,6 +42,8 @@ class File(Channel):
     """A number that was added to every real and imaginary part, and is to be taken off again."""
     polarization: Literal["first_half", "second_half", "even", "odd"] | None = None
     """The elements to keep, counted from 0, at each end that has twice the link's number."""
+    delays: str | None = None
+    """The variable of the paths' delays in seconds, for `subcarriers`. Default: the source's."""
     matrices: Any = derived()
     description: str | None = derived()
 
@@ -52,18 +55,27 @@ class File(Channel):
         axes = self.axes if isinstance(self.axes, str | None) else " ".join(self.axes)
         array, names = _name_axes(self.path, array, axes, preset, header.cell_axes)
         select = {name.lower(): index for name, index in (self.select or {}).items()}
-        matrices = layout.to_matrices(array, names, select, preset.caution if preset else "")
+        gains = layout.to_gains(
+            array, names, select, bool(link.band), preset.caution if preset else ""
+        )
+        if delayed := bool(link.band) and "path" in names and "subcarrier" not in names:
+            delays = self._delays(preset, names, array.shape, select)
+            matrices = _response(self.path, gains, delays, link)
+        else:
+            _check_subcarriers(self.path, gains.shape[1], link, names, array.shape, select)
+            matrices = gains.sum(axis=-1, dtype=np.complex128)
         if self.polarization:
-            if matrices.shape[1:] == link.shape:
+            if matrices.shape[2:] == link.shape:
                 problem = f"neither end in {self.path.name} has twice the link's antennas"
                 raise SettingError("polarization", f"{problem}. Count one polarisation in `array`")
             matrices = layout.one_polarization(matrices, self.polarization, link.shape)
-        if matrices.shape[1:] != link.shape:
+        if matrices.shape[2:] != link.shape:
             raise SettingError("path", _wrong_size(self.path, names, array.shape, link, preset))
         real = not np.iscomplexobj(array) and layout.PARTS not in names
         notes = [f"read as ({layout.labelled(names, array.shape)})"]
         notes += [f"{name} {index} selected" for name, index in select.items()]
-        notes += ["paths summed"] * ("path" in names and "path" not in select)
+        summed = "paths summed with their delays" if delayed else "paths summed"
+        notes += [summed] * ("path" in names and "path" not in select)
         notes += ["real-valued"] * real
         notes += [f"offset {self.offset} removed"] * bool(self.offset)
         notes += [f"one polarisation kept ({self.polarization})"] * bool(self.polarization)
@@ -78,10 +90,31 @@ class File(Channel):
         if dropped := len(matrices) - len(kept):
             notes.append(f"{dropped} dropped as all zero")
         # Unlike a Generator's, a RandomState's draws are the same in every version of NumPy.
-        shuffled = kept[np.random.RandomState(seed).permutation(len(kept))]
+        shuffled = kept[np.random.RandomState(seed).permutation(len(kept))].reshape(
+            -1, *link.channel_shape
+        )
         count = f"{len(kept)} channel{'s' * (len(kept) > 1)}"
         description = f"{count} from {self.path.name}, {', '.join(notes)}"
         return replaced(self, matrices=shuffled, description=description)
+
+    def _delays(
+        self, preset: layout.Source | None, names: list[str], shape: tuple[int, ...], select: Any
+    ) -> np.ndarray:
+        """The paths' delays, laid out as their gains are."""
+        held = [variable.name for variable in contents(self.path)]
+        if (variable := self.delays or (preset and preset.delays)) not in held or not variable:
+            raise SettingError(
+                "delays",
+                f"{self.path.name} holds path gains, and several `subcarriers` need their delays. "
+                f"It has {f'no {variable}' if variable else 'no variable named for them'}: save "
+                "them in the same .npz or .mat file, in seconds, and write `delays: NAME`",
+            )
+        delays = read_setting(self.path, variable)[0]
+        if np.iscomplexobj(delays):
+            raise SettingError("delays", f"must be real, and {variable} is complex")
+        sizes = tuple(n for name, n in zip(names, shape, strict=True) if name != layout.PARTS)
+        names = [name for name in names if name != layout.PARTS]
+        return layout.to_gains(layout.like_gains(delays, names, sizes), names, select, True, "")
 
     def init(self, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> Matrix:
         matrices = self.prepare(link, 0).matrices if self.matrices is None else self.matrices
@@ -126,6 +159,31 @@ def _name_axes(
             f"`subcarrier`, or set `source` to one of {', '.join(layout.SOURCES)}",
         )
     return array, names
+
+
+def _response(path: Path, gains: np.ndarray, delays: np.ndarray, link: Link) -> np.ndarray:
+    if (count := gains[..., 0].size * link.subcarriers) > MAX_ENTRIES:
+        raise SettingError(
+            "path",
+            f"the {len(gains):,} channels in {path.name} have {count:,} entries on "
+            f"{link.subcarriers:,} `subcarriers`, and the limit is {MAX_ENTRIES:,}. Save fewer",
+        )
+    return layout.frequency_response(gains, delays, link.frequencies * link.bandwidth_hz)
+
+
+def _check_subcarriers(
+    path: Path, found: int, link: Link, names: list[str], shape: tuple[int, ...], select: Any
+) -> None:
+    if found == link.subcarriers:
+        return
+    if "subcarrier" in select:
+        advice = "`select` picks one: leave that out, or set `subcarriers: 1`"
+    elif "subcarrier" in names:
+        advice = f"Set `subcarriers: {found}`, or save the ones that you need"
+    else:
+        advice = "Name its axis of frequencies `subcarrier` in `axes`, or set `subcarriers: 1`"
+    read = f"{path.name} was read as ({layout.labelled(names, shape)})"
+    raise SettingError("path", f"{read}, but `subcarriers` is {link.subcarriers}. {advice}")
 
 
 def _wrong_size(
@@ -182,7 +240,7 @@ def _check_offset(
 
 def _normalized(path: Path, matrices: np.ndarray, normalize: str) -> np.ndarray:
     """The matrices that are not all zero, with a mean entry power of 1."""
-    peaks = np.abs(matrices).max(axis=(1, 2))
+    peaks = np.abs(matrices).max(axis=(1, 2, 3))
     if len(bad := np.flatnonzero(~np.isfinite(peaks))):
         raise SettingError(
             "path",
@@ -194,7 +252,7 @@ def _normalized(path: Path, matrices: np.ndarray, normalize: str) -> np.ndarray:
         raise SettingError("path", f"all {len(peaks)} matrices in {path.name} are zero")
     kept = matrices[peaks > 0]
     # Dividing by the peak first keeps the squares in range at any physical scale.
-    kept /= peaks[peaks > 0, None, None] if normalize == "sample" else peaks.max()
-    power = np.mean(np.abs(kept) ** 2, axis=(1, 2), keepdims=True)
+    kept /= peaks[peaks > 0, None, None, None] if normalize == "sample" else peaks.max()
+    power = np.mean(np.abs(kept) ** 2, axis=(1, 2, 3), keepdims=True)
     kept /= np.sqrt(power if normalize == "sample" else power.mean())
     return kept
