@@ -109,7 +109,8 @@ def _estimate(model: tuple[Any, _Problem], case: Any) -> jax.Array:
     turn = jnp.where(case == 3, 1j, 1)
     measurements = turn * jnp.where(case == 0, problem.quiet, problem.noisy)
     beams = (jnp.asarray(beams, complex) for beams in (problem.combiner, problem.precoder))
-    oracle = Oracle(replaced(problem.paths, gains=turn * problem.paths.gains), _QUIET_VARIANCE)
+    paths = replaced(problem.paths, gains=turn * problem.paths.gains)
+    oracle = Oracle(paths, _QUIET_VARIANCE, _QUIET_VARIANCE)
     told = oracle if estimator.uses_oracle else None
     pilots = Pilots.recorded(measurements, KroneckerSensing(problem.link, *beams), told)
     found = core.estimate(estimator, pilots, trial_key(0, case == 2), _ITERATIONS)

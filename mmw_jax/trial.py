@@ -24,7 +24,7 @@ from mmw_jax.estimators.pilots import checked_estimate
 from mmw_jax.metrics import Metric
 from mmw_jax.operators import Block, Matrix
 from mmw_jax.scenario import Scenario, ScenarioState
-from mmw_jax.settings import Count, Faults, InputError
+from mmw_jax.settings import Count, Faults, InputError, SettingError
 from mmw_jax.tracing import has_user_code, numerics
 
 DEFAULT_ITERATIONS = 5000
@@ -77,6 +77,11 @@ def simulate(
             trial = np.int32(values.check(trial, _TrialNumber))
     faults.check()
     model = scenario, as_estimator(estimator, scenario)
+    if limit := model[1].trial_limit():
+        message = f"must be below {limit}: the estimator has learned from the later channels."
+        if not values.is_tracer(trial) and np.asarray(trial) >= limit:
+            raise SettingError("trial", message)
+        trial = eqx.error_if(jnp.asarray(trial), jnp.asarray(trial) >= limit, f"trial {message}")
     reason = None
     with contextlib.suppress(jax.errors.JAXTypeError):  # Traced settings have no value to judge.
         reason = (
@@ -243,7 +248,8 @@ def pilots(
     first = last = scenario.init(trial)
     if scenario.channel.moves:
         last = lax.fori_loop(0, blocks, lambda index, state: source(state, index)[0], first)
-    told = oracle and Oracle(scenario.channel.true_paths(last.channel), scenario.noise_variance)
+    variances = scenario.noise_variance, scenario.background_variance
+    told = oracle and Oracle(scenario.channel.true_paths(last.channel), *variances)
     redrawn = scenario.training.redrawn
     return scenario.truth(last), Pilots(blocks, first.sensing, redrawn, source, first, told or None)
 

@@ -61,12 +61,12 @@ def error_db(estimate, truth):
 def compiled(name):
     """Ĥ from (Y, W, F, true paths, noise variance), for the estimator with default settings."""
     settings = {"step_size": 0.02, "estimators": {name: {"type": name}}, "iterations": BLOCKS}
-    estimator = config.load(settings).rows[0].cell.estimator
+    estimator = config.load(settings | {"rx_array": [4, 3], "tx_array": 8}).rows[0].cell.estimator
 
     @jax.jit
     def estimate(measurements, combiner, precoder, paths, variance):
         sensing = KroneckerSensing(LINK, combiner, precoder)
-        pilots = Pilots.recorded(measurements, sensing, Oracle(paths, variance))
+        pilots = Pilots.recorded(measurements, sensing, Oracle(paths, variance, variance))
         return trial.estimate(estimator, pilots, trial_key(0, 0), ITERATIONS)
 
     def call(measurements, beams, paths, variance=0.0):

@@ -27,7 +27,7 @@ from mmw_jax.estimators import BatchEstimator, Estimator
 ALL = parts.built_in(Estimator)
 BATCH = [name for name, cls in ALL.items() if issubclass(cls, BatchEstimator)]
 LINEAR = ["lms", "ls", "lmmse", "oracle_ls"]
-WITH_A_SCALE = ["lmmse", "mcc", "rff_mcc", "generalized_mcc", "huber", "sign"]
+WITH_A_SCALE = ["lmmse", "robust_lmmse", "mcc", "rff_mcc", "generalized_mcc", "huber", "sign"]
 """These have a prior or a setting in the channel's units."""
 
 RNG = np.random.default_rng(0)
@@ -95,7 +95,8 @@ def test_a_linear_estimator_is_linear(name):
 
 
 @pytest.mark.parametrize(
-    ("robust", "plain"), [("auto_mcc", "lms"), ("robust_sbl", "sbl"), ("robust_nomp", "omp")]
+    ("robust", "plain"),
+    [("auto_mcc", "lms"), ("robust_sbl", "sbl"), ("robust_nomp", "omp"), ("robust_lmmse", "lmmse")],
 )
 def test_a_robust_estimator_ignores_impulses(robust, plain):
     flags = np.random.default_rng(1).random(NOISE.shape) < 0.05
@@ -128,7 +129,7 @@ def test_the_linear_estimators_hold_one_block_at_a_time(name, redraw):
 @pytest.mark.parametrize(
     ("name", "redraw", "most"),
     [(name, True, 64) for name in BATCH if name not in ("ls", "lmmse")]
-    + [("robust_sbl", False, 4096), ("robust_nomp", False, 4096)],
+    + [("robust_sbl", False, 4096), ("robust_nomp", False, 4096), ("robust_lmmse", False, 4096)],
 )
 def test_the_others_state_their_limit(name, redraw, most):
     experiment = {
@@ -159,4 +160,4 @@ def test_all_run_in_the_engine_on_the_same_pilots_under_redrawn_beams():
     assert (table.measurements == 300 * 15).all()
     assert (table.mse_db < -15).all()
     assert (table.mse_db[BATCH] < table.mse_db["lms"] - 10).all()
-    assert set(table.index[table.oracle == 1]) == {"lmmse", "oracle_ls"}
+    assert set(table.index[table.oracle == 1]) == {"lmmse", "oracle_ls", "robust_lmmse"}

@@ -75,7 +75,10 @@ def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> l
     for row in rows:
         cell, faults = row.cell, Faults()
         with faults.under():
-            precision = cell.precision_on(on)
+            precision, limit = cell.precision_on(on), cell.estimator.trial_limit()
+            if limit and (trials := row.trials(on.backend)) > limit:
+                reason = f"{row.label} has learned from the file's other channels"
+                raise SettingError("trials", f"must be at most {limit}, not {trials}: {reason}.")
             if (structure := (Structure.of(cell.model), *cell.metrics)) not in seen:
                 seen.add(structure)
                 checks.check(cell, precision)

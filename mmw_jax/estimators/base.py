@@ -75,6 +75,12 @@ class Estimator(Part):
         """A trial's rough cost per coefficient, in iterations of LMS. It paces the progress bar."""
         return iterations
 
+    def trial_limit(self) -> int | None:
+        """The most trials that can score it, if it has learned from the channels of later ones."""
+        return min(
+            filter(None, (one.trial_limit() for one in self._inner().values())), default=None
+        )
+
     def runs_on_host(self) -> bool:
         """Whether it is host code, which JAX can neither look into nor differentiate."""
         return False

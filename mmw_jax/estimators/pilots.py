@@ -27,6 +27,7 @@ class Oracle:
     paths: Paths | None
     noise_variance: Float[Array, ""] | float | None
     """The total variance of the noise, impulses included."""
+    background_variance: Float[Array, ""] | float | None = None
 
 
 @dataclass(frozen=True)
