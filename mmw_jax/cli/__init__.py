@@ -1,5 +1,7 @@
 """The `mmw-jax` command. Exit codes: 0 done, 1 failed, 2 bad input, 130 interrupted."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -18,6 +20,9 @@ COMMANDS = (sweep, plot, export, reproduce, tune, benchmark, estimate)
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # It may take nothing but ASCII.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports and tracing make many objects that live on, and searching those takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.info.help = "Monte Carlo simulation of robust mmWave MIMO channel estimation."

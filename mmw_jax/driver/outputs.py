@@ -1,6 +1,7 @@
 """The result files of a run. Those of another experiment are moved aside, never overwritten."""
 
 import contextlib
+import importlib
 import json
 import shutil
 import tempfile
@@ -24,6 +25,12 @@ def check_writable(out: Path) -> None:
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
         raise InputError(f"The results cannot go to {out}: {error.strerror}.") from error
+
+
+def import_figures() -> None:
+    """Imports what `publish` needs for the figures, so that a run can do that while it waits."""
+    for name in ("mmw_jax.plots", "matplotlib.backends.backend_pdf"):
+        importlib.import_module(name)
 
 
 def publish(results: xr.Dataset, out: Path, figures: bool) -> Path | None:

@@ -141,7 +141,7 @@ class Run:
                     if self.devices.agree_on(int(stop.is_set())):
                         raise KeyboardInterrupt
 
-                jobs = [lambda: importlib.import_module("mmw_jax.plots")] * bool(out and figures)
+                jobs = [outputs.import_figures] * bool(out and figures)
                 values, partial = self.plan.execute(progress, jobs)
             results = self._dataset(values).assign_attrs(
                 partial=int(partial), compute_seconds=time.perf_counter() - began

@@ -196,8 +196,12 @@ def save(figure: Figure, stem: str | Path) -> list[Path]:
     """Writes `stem`.png and `stem`.pdf."""
     paths = files(stem)
     paths[0].parent.mkdir(parents=True, exist_ok=True)
-    for path in paths:
-        figure.savefig(path)
+    layout = figure.get_layout_engine()
+    with context():
+        for path in paths:
+            figure.savefig(path)
+            figure.set_layout_engine(None)  # The first file's layout, which is slow, serves all.
+    figure.set_layout_engine(layout)
     return paths
 
 
