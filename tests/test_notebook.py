@@ -49,6 +49,7 @@ def test_the_notebook_installs_and_runs_without_touching_jax(colab, tmp_path):
     assert "MSE 5." in cells["core"].outputs[-1]["text"]  # −42.4 dB is 5.8e-5.
     assert "Cauchy passes" in shown(cells["estimator"])
     assert all(len(shown(cells[name], "image/png")) > 10_000 for name in ("curves", "compare"))
+    assert "Results are in" in "".join(part.get("text", "") for part in cells["command"].outputs)
     assert "trials_per_second" in shown(cells["benchmark"])
     assert (tmp_path / "results/scenario2/summary.csv").exists()
     assert (tmp_path / "results/mine/export/results.mat").exists()

@@ -2,9 +2,12 @@
 
 import atexit
 import gc
+import importlib
 import io
+import shlex
 import signal
 import sys
+from typing import Any
 
 import typer
 
@@ -24,6 +27,28 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _run(arguments)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext mmw_jax.cli` gives `%mmw-jax`: the command, on the devices that the kernel holds.
+
+    `!mmw-jax` is another process, and a TPU serves only one.
+    """
+    importlib.import_module("jax")  # So that `--backend cpu` holds for one command only.
+
+    def command(line: str) -> None:
+        try:
+            _run(shlex.split(line))
+        except SystemExit as end:
+            if end.code:  # This stops "Run all", and shows no traceback.
+                usage_error = importlib.import_module("IPython.core.error").UsageError
+                raise usage_error(f"mmw-jax ended with the code {end.code}.") from None
+
+    shell.register_magic_function(command, "line", "mmw-jax")
+
+
+def _run(arguments: list[str] | None) -> None:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.info.help = "Monte Carlo simulation of robust mmWave MIMO channel estimation."
     for command in COMMANDS:

@@ -12,6 +12,17 @@ from tqdm.auto import tqdm
 
 from mmw_jax.cli.publishing import Force
 
+
+def _claimed(backend: str | None) -> str | None:
+    """Keeps a process that is to use the CPU alone off the accelerators, which may be busy.
+
+    JAX starts every back end that it finds, unless it is told otherwise before its import.
+    """
+    if (backend or "").strip().lower() == "cpu" and "jax" not in sys.modules:
+        os.environ["JAX_PLATFORMS"] = "cpu"
+    return backend
+
+
 Config = Annotated[
     str, typer.Option("--config", metavar="FILE", help="A YAML file, or a bundled config's name.")
 ]
@@ -20,7 +31,8 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Overrides a dotted key. May be repeated."),
 ]
 Backend = Annotated[
-    str | None, typer.Option(metavar="cpu|gpu|tpu", help="Default: the best present.")
+    str | None,
+    typer.Option(metavar="cpu|gpu|tpu", help="Default: the best present.", callback=_claimed),
 ]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored trial.")]
 
@@ -179,7 +191,11 @@ def benchmark(
     config: Config,
     backend: Annotated[
         str | None,
-        typer.Option(metavar="cpu,gpu", help="Back ends, with commas. Default: the best present."),
+        typer.Option(
+            metavar="cpu,gpu",
+            help="Back ends, with commas. Default: the best present.",
+            callback=_claimed,
+        ),
     ] = None,
     overrides: Overrides = None,
     json_file: Annotated[

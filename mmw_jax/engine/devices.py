@@ -147,7 +147,15 @@ def _thread_pools() -> ThreadpoolController:
 def select(backend: str | None = None) -> Devices:
     """The devices of `backend`, or of the best back end present. An absent one is an error."""
     claim_cores()
-    name: Any = (backend or jax.default_backend()).strip().lower()
+    try:
+        best = jax.default_backend()
+    except RuntimeError as error:
+        raise InputError(
+            "JAX could not start an accelerator. Another process, such as a notebook's kernel, may "
+            "hold it: there, use %load_ext mmw_jax.cli and %mmw-jax in place of !mmw-jax. The "
+            f"command's --backend cpu leaves it alone. JAX says: {error}"
+        ) from error
+    name: Any = (backend or best).strip().lower()
     if name not in get_args(Backend):
         raise InputError(f"The back end must be cpu, gpu or tpu, not '{name}'.")
     try:
@@ -155,7 +163,7 @@ def select(backend: str | None = None) -> Devices:
     except RuntimeError as error:
         raise InputError(
             f"JAX finds no {name.upper()} here; the best back end present is "
-            f"{jax.default_backend()}. On Colab, choose one under Runtime > Change runtime type. "
+            f"{best}. On Colab, choose one under Runtime > Change runtime type. "
             "Elsewhere, install JAX's build for it, such as jax[cuda12]."
         ) from error
     return Devices.of(name, _with_a_thread_to_spare(found) if name == "cpu" else found)
@@ -174,5 +182,11 @@ def join(coordinator: str | None = None, hosts: int | None = None, host: int | N
     explicit = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
     try:
         jax.distributed.initialize(coordinator, hosts, host, **(explicit if coordinator else {}))  # type: ignore[arg-type]
-    except (ValueError, RuntimeError) as error:
+    except (KeyError, ValueError, RuntimeError) as error:
+        if not coordinator and not isinstance(error, RuntimeError):  # JAX found no settings.
+            raise InputError(
+                "--distributed finds no cluster here. Under Slurm, start the command with srun, in "
+                "a batch script too. Elsewhere but on a TPU pod, give --coordinator, --hosts and "
+                "--host. On one host, leave it out: a run uses all local devices."
+            ) from error
         raise InputError(f"The hosts could not be joined: {error}") from error
