@@ -18,6 +18,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from jax.experimental import topologies
+from jax.interpreters import mlir
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
@@ -70,6 +71,11 @@ def absent_card(name: str) -> Devices:
     found = topologies.get_topology_desc(
         platform="cuda", target_config=description, topology="1x1x1"
     )
+    if jax.__version_info__ < (0, 8):
+        # This XLA asks the card itself for the workspace of a Cholesky factorization. So an LU
+        # stands in for it, which is also one library call on a batch of the same matrices.
+        lowering = mlir.lower_fun(lambda a: jax.lax.linalg.lu(a)[0], multiple_results=False)
+        mlir.register_lowering(jax.lax.linalg.cholesky_p, lowering, platform="cuda")
     return Card.of("gpu", found.devices)
 
 
