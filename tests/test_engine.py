@@ -9,8 +9,8 @@ import pytest
 
 import mmw_jax
 from mmw_jax import config
-from mmw_jax.driver import Run
-from mmw_jax.engine import devices
+from mmw_jax.driver import Run, preview
+from mmw_jax.engine import devices, impulses
 from mmw_jax.engine import simulation as engine
 from mmw_jax.engine.simulation import Simulation
 from mmw_jax.results.outcomes import Outcomes
@@ -157,6 +157,39 @@ def test_equal_cells_are_computed_once():
     study = config.load(SMALL | {"estimators": {"a": "lms", "b": "lms"}})
     (task,) = Run(study, devices.select("cpu")).plan.tasks
     assert [row.label for row in task.rows] == ["a", "b"]
+
+
+def test_subcarriers_count_in_the_chunk_the_header_and_the_limit_on_results():
+    narrow, wide = (SMALL | LMS | {"subcarriers": count} for count in (1, 64))
+    assert simulation(narrow).most_trials() == 64 * simulation(wide).most_trials()
+    plan = Run(config.load(wide), devices.select("cpu")).plan
+    assert "64 subcarriers in 100 MHz at 28 GHz" in preview.header(plan)
+    with pytest.raises(mmw_jax.InputError, match="the limit is"):
+        mmw_jax.run(wide | {"array": 32, "trials": 1000, "keep_estimates": 1000})
+
+
+@pytest.mark.parametrize(
+    ("noise", "trials", "unsampled"),
+    [
+        ({}, 100, True),
+        ({"timing": "continuous"}, 100, True),
+        ({}, 1000, False),
+        ({"hits": "all_chains"}, 1000, True),
+    ],
+)
+def test_rare_impulses_are_counted_by_time_samples_and_by_shared_draws(noise, trials, unsampled):
+    """A trial has 128 time samples, and 32 draws of the flag if four chains share each."""
+    noise = noise | {"probability": 1e-4, "variance_ratio": 1e6}
+    (row,) = config.load(SMALL | LMS | {"subcarriers": 8, "iterations": 5, "noise": noise}).rows
+    assert impulses.are_unsampled(row.cell, trials) == unsampled
+
+
+def test_the_probes_impulses_leave_most_beams_of_a_wide_band_clean():
+    (row,) = config.load(SMALL | LMS | {"subcarriers": 64}).rows
+    for probe, trials in impulses.probes(row.cell):
+        chance, samples = probe.scenario.noise.probability, 8 * 64 * 16  # In the last fifth.
+        assert (1 - chance) ** 64 > 0.95
+        assert chance * samples * trials >= impulses.FEW_IMPULSES
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from mmw_jax.arrays import Link
 from mmw_jax.config import Study
 from mmw_jax.engine import devices
 from mmw_jax.engine.plan import Plan, Task
@@ -31,6 +32,8 @@ def header(plan: Plan) -> str:
         ("SNR", _listed(_CONVENTIONS[s.snr_reference] for s in scenarios)),
         ("Work", f"{_rows(tasks):,} rows, {total:,} trials in all; {reused:,} trials reused"),
     ]
+    if any(s.link.band for s in scenarios):
+        lines.insert(2, ("Band", _listed(_band(s.link) for s in scenarios)))
     if plan.devices.backend == "cpu" and plan.devices.local().count < (cores := devices.cores()):
         lines.append(
             ("Note", f"JAX was already set up with fewer CPU devices than the {cores} cores")
@@ -42,6 +45,11 @@ def header(plan: Plan) -> str:
     said = (f"{task.rows[0].label} is never reused: {task.never_reused}" for task in unknown)
     lines += [("Note", note) for note in (*dict.fromkeys(said), *notes(plan))]
     return "\n".join(f"{title:<9} {text}" for title, text in lines)
+
+
+def _band(link: Link) -> str:
+    width = f"in {link.bandwidth_hz / 1e6:g} MHz at {link.carrier_hz / 1e9:g} GHz"
+    return f"{link.subcarriers:,} subcarriers {width}" if link.band else "narrowband"
 
 
 def _rows(tasks: list[Task]) -> int:

@@ -20,19 +20,28 @@ _GROWTH = 10.0
 
 def are_unsampled(cell: Cell, trials: int) -> bool:
     """Whether the noise's variance is infinite, or lies mostly in impulses that seldom occur."""
-    noise = cell.scenario.noise
+    noise, link = cell.scenario.noise, cell.scenario.link
+    if link.band and noise.mixture() is None and noise.is_uncorrelated():
+        # Impulses between samples are as rare and as strong as those on them.
+        noise = noise.prepare(link.narrowband, cell.scenario.seed)
     if noise.has_infinite_variance() or (mixture := noise.mixture()) is None:
         return noise.has_infinite_variance()
+    beams = cell.scenario.block_shape[-2]
+    draws = trials * _samples(cell) / beams * math.ceil(beams / noise.shared_chains(link))
     powers = mixture.probabilities * mixture.variances
-    rare = mixture.probabilities * trials * _samples(cell) < FEW_IMPULSES
+    rare = mixture.probabilities * draws < FEW_IMPULSES
     impulsive = mixture.variances > _GROWTH * mixture.variances.min()
     return bool(powers[rare & impulsive].sum() > RARE_SHARE * powers.sum())
 
 
 def probes(cell: Cell) -> list[tuple[Cell, int]]:
-    """The cell under huge impulses and under larger ones, with enough trials to meet a few."""
-    trials = max(2, math.ceil(FEW_IMPULSES / _PROBABILITY / _samples(cell)))
-    noises = (BernoulliGaussian(_PROBABILITY, ratio) for ratio in _VARIANCE_RATIOS)
+    """The cell under huge impulses and under larger ones, with enough trials to meet a few.
+
+    An impulse reaches every subcarrier of its beams, so they are as rare per symbol for any K.
+    """
+    chance = _PROBABILITY / cell.scenario.link.subcarriers
+    trials = max(2, math.ceil(FEW_IMPULSES / chance / _samples(cell)))
+    noises = (BernoulliGaussian(probability=chance, variance_ratio=r) for r in _VARIANCE_RATIOS)
     scenarios = (
         dataclasses.replace(cell.scenario, noise=noise, snr_db=20.0, snr_reference="background")
         for noise in noises

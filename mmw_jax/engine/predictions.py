@@ -1,5 +1,6 @@
 """The theory's columns for a cell, from the same channels and beams that its trials saw."""
 
+import dataclasses
 from concurrent.futures import Future
 from typing import Any
 
@@ -24,8 +25,9 @@ _LEAST_SIDE = 16
 
 def draw(scenario: Scenario, trials: int, devices: Devices) -> theory.Draws:
     """The channels and beams of trials 0 to `trials` − 1, on the host."""
-    *arrays, paths = _program(scenario, devices).map(_drawn, np.arange(trials))
-    return theory.Draws(*arrays, jax.tree.map(lambda x: x.astype(np.result_type(x, float)), paths))
+    found = theory.Draws(*_program(scenario, devices).map(_drawn, np.arange(trials)))
+    paths = jax.tree.map(lambda x: x.astype(np.result_type(x, float)), found.paths)
+    return dataclasses.replace(found, paths=paths)
 
 
 def _program(scenario: Scenario, devices: Devices) -> Program:

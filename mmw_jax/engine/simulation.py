@@ -302,7 +302,7 @@ class Simulation(Program):
 
     def _wait(self, is_ready: Callable[[], bool], tick: Tick) -> None:
         """Several hosts must tick equally often, and so do not tick while they wait."""
-        self.background.wait(is_ready, lambda: self.devices.hosts == 1 and tick(0))
+        self.background.wait(is_ready, lambda: tick(0) if self.devices.hosts == 1 else None)
 
     def _solve(self, indices: jax.Array, tick: Tick) -> tuple[np.ndarray, ...]:
         """A batch estimator is one call however long it takes, so this ticks while it waits."""

@@ -14,7 +14,6 @@ import numpy as np
 from scipy import special
 
 from mmw_jax.arrays import Link
-from mmw_jax.fastmath import power
 from mmw_jax.theory.draws import Draws, once_per_draws, slices
 from mmw_jax.theory.quadrature import merge
 
@@ -78,11 +77,12 @@ def _energies(channels: np.ndarray, rx: _End, tx: _End) -> np.ndarray:
         left, right = (v if v is None or len(v) == 1 else v[part] for v in (rx.vectors, tx.vectors))
         found = channels[part].astype(complex)
         found = found if left is None else _adjoint(left)[:, None] @ found
-        return power(found if right is None else found @ right[:, None]).sum(1)
+        found = found if right is None else found @ right[:, None]
+        return np.sum(found.real**2 + found.imag**2, axis=1)
 
     each = map(of, slices(len(channels), channels[0].size))
     if len(rx.values) == len(tx.values) == 1:
-        return sum(part.sum(0) for part in each)[None] / np.prod(channels.shape[:2])
+        return np.sum([part.sum(0) for part in each], 0)[None] / np.prod(channels.shape[:2])
     return np.concatenate(list(each)) / channels.shape[1]
 
 

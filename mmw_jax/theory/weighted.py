@@ -13,7 +13,6 @@ import numpy as np
 import scipy
 
 from mmw_jax.arrays import Link
-from mmw_jax.fastmath import power
 from mmw_jax.noise import Mixture
 from mmw_jax.theory.draws import Draws, once_per_draws, slices
 from mmw_jax.theory.quadrature import gamma, merge, rice
@@ -188,7 +187,7 @@ def coefficient_sizes(link: Link, draws: Draws) -> tuple[np.ndarray, np.ndarray]
     rx, tx = (link.dictionary.atoms(end) for end in (link.rx, link.tx))
 
     def merged(part: slice) -> tuple[np.ndarray, np.ndarray]:
-        energies = power(link.to_time(rx.conj().T @ draws.channels[part] @ tx))
+        energies = np.abs(link.to_time(rx.conj().T @ draws.channels[part] @ tx)) ** 2
         return merge(energies, np.ones(energies.shape))
 
     parts = map(merged, slices(len(draws.channels), draws.channels[0].size))
