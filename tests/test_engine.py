@@ -1,6 +1,7 @@
 """Chunks, devices and sweep positions change no number, and memory is bounded."""
 
 import threading
+import time
 
 import command
 import jax
@@ -66,7 +67,7 @@ def test_chunks_and_devices_change_no_trial(reference, chunk, count):
 
 
 def test_an_accelerators_static_loops_change_no_trial(monkeypatch):
-    experiment = SMALL | RFF | {"iterations": 1700}  # Gaps of 1 to 4, and strides of 3.
+    experiment = SMALL | LMS | {"iterations": 1700}  # Gaps of 1 to 4, and strides of 3.
     expected, stride = curves(simulation(experiment), 2), engine.stride
     monkeypatch.setattr(engine, "stride", lambda iterations, _: stride(iterations, "gpu"))
     np.testing.assert_allclose(curves(simulation(experiment), 2), expected, 1e-4)
@@ -101,6 +102,24 @@ def test_later_batches_are_compiled_on_other_threads_and_share_the_scenarios_sta
     mmw_jax.run(SMALL | {"array": 2, "estimators": ["lms", "sign"]}, quiet=True)
     assert 0 < len(compiles) <= 6
     assert threading.main_thread() not in compiles
+
+
+def first_block(Y, W, F):
+    time.sleep(0.05)
+    return W @ Y[0] @ F.conj().T
+
+
+@pytest.mark.parametrize(
+    ("estimator", "iterations", "overlaps"), [("ls", 10**6, True), (first_block, 1, False)]
+)
+def test_jobs_run_during_a_call_unless_it_may_call_back(estimator, iterations, overlaps):
+    work, done = (
+        simulation({"array": 2, "iterations": iterations, "estimators": {"a": estimator}}),
+        [],
+    )
+    work.background.jobs.append(lambda: done.append(True))
+    curves(work, 2, 2)
+    assert bool(done) == overlaps
 
 
 def test_a_batch_estimators_first_chunk_fits_in_memory_and_in_time(monkeypatch):

@@ -122,10 +122,8 @@ def largest_array(model: Model, precision: str) -> int:
 def _largest_array(structure: tracing.Structure, precision: str) -> int:
     types = [leaf for leaf in structure.leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
     with numerics(precision):
-        traced = jax.make_jaxpr(lambda leaves, trial: whole(structure.fill(leaves), trial))
-        steps = [
-            step for jaxpr in tracing.jaxprs(traced(types, np.int32(0))) for step in jaxpr.eqns
-        ]
+        traced = tracing.trace(whole, structure.fill([np.zeros(x.shape, x.dtype) for x in types]))
+    steps = (step for jaxpr in tracing.jaxprs(traced) for step in jaxpr.eqns)
     arrays = (v.aval for step in steps for v in step.outvars if hasattr(v.aval, "dtype"))
     return max(array.size * array.dtype.itemsize for array in arrays)
 
@@ -227,6 +225,9 @@ class Simulation(Program):
         self.solve, self.start_estimator = self.jitted(whole), self.jitted(_start_estimator)
         self.advance, self.finish = self.jitted(_advance, 1, 2), self.jitted(_finish, 1)
         self._span, self._span_is_known = 1, False
+        # Users' code may call back into Python, where it must not see a job's settings of JAX.
+        calls_back = self._has_user_code or first.estimator.runs_on_host()
+        self._during_calls = Background() if calls_back else self.background
 
     def most_trials(self) -> int:
         most = super().most_trials()
@@ -283,7 +284,7 @@ class Simulation(Program):
         """Each chunk's outcomes, cell by cell."""
         if chunk is None:
             compiling = self.compile(self.first_chunk(len(trials)))
-            self._wait(lambda: all(future.done() for future in compiling), tick)
+            self.background.wait(lambda: all(f.done() for f in compiling), self._idle(tick))
 
         def work(part: np.ndarray, indices: jax.Array) -> list[Outcomes]:
             if self.adaptive:
@@ -300,15 +301,15 @@ class Simulation(Program):
             if not self.adaptive:
                 tick(len(outcomes[0]) * self.recorded[-1])
 
-    def _wait(self, is_ready: Callable[[], bool], tick: Tick) -> None:
+    def _idle(self, tick: Tick) -> Callable[[], None]:
         """Several hosts must tick equally often, and so do not tick while they wait."""
-        self.background.wait(is_ready, lambda: tick(0) if self.devices.hosts == 1 else None)
+        return lambda: tick(0) if self.devices.hosts == 1 else None
 
     def _solve(self, indices: jax.Array, tick: Tick) -> tuple[np.ndarray, ...]:
         """A batch estimator is one call however long it takes, so this ticks while it waits."""
         tick(0)
         running = call(self.solve, self.leaves, indices)
-        self._wait(running[0].is_ready, tick)
+        self._during_calls.wait(running[0].is_ready, self._idle(tick))
         errors, measured = self.devices.fetch(running)
         return errors, errors[..., :1], *measured
 
@@ -322,7 +323,7 @@ class Simulation(Program):
             stops = [position, *(due if len(due) else [position + self._span])]
             began = time.perf_counter()
             state, taken = call(self.advance, self.leaves, indices, state, *self.stops(stops))
-            timed = not (self._span_is_known and self.background.work_until(taken.is_ready))
+            timed = not (self._span_is_known and self._during_calls.work_until(taken.is_ready))
             scores.append(self.devices.fetch(taken)[:, :, : len(due)].copy())
             done, position, pending = stops[-1] - position, stops[-1], pending[len(due) :]
             fits = done * CALL_SECONDS / (time.perf_counter() - began) if timed else self._span
