@@ -1,6 +1,7 @@
 """Chunks, devices and sweep positions change no number, and memory is bounded."""
 
 import threading
+import time
 
 import command
 import jax
@@ -9,8 +10,8 @@ import pytest
 
 import mmw_jax
 from mmw_jax import config
-from mmw_jax.driver import Run
-from mmw_jax.engine import devices
+from mmw_jax.driver import Run, preview
+from mmw_jax.engine import devices, impulses
 from mmw_jax.engine import simulation as engine
 from mmw_jax.engine.simulation import Simulation
 from mmw_jax.results.outcomes import Outcomes
@@ -66,7 +67,7 @@ def test_chunks_and_devices_change_no_trial(reference, chunk, count):
 
 
 def test_an_accelerators_static_loops_change_no_trial(monkeypatch):
-    experiment = SMALL | RFF | {"iterations": 1700}  # Gaps of 1 to 4, and strides of 3.
+    experiment = SMALL | LMS | {"iterations": 1700}  # Gaps of 1 to 4, and strides of 3.
     expected, stride = curves(simulation(experiment), 2), engine.stride
     monkeypatch.setattr(engine, "stride", lambda iterations, _: stride(iterations, "gpu"))
     np.testing.assert_allclose(curves(simulation(experiment), 2), expected, 1e-4)
@@ -101,6 +102,24 @@ def test_later_batches_are_compiled_on_other_threads_and_share_the_scenarios_sta
     mmw_jax.run(SMALL | {"array": 2, "estimators": ["lms", "sign"]}, quiet=True)
     assert 0 < len(compiles) <= 6
     assert threading.main_thread() not in compiles
+
+
+def first_block(Y, W, F):
+    time.sleep(0.05)
+    return W @ Y[0] @ F.conj().T
+
+
+@pytest.mark.parametrize(
+    ("estimator", "iterations", "overlaps"), [("ls", 10**6, True), (first_block, 1, False)]
+)
+def test_jobs_run_during_a_call_unless_it_may_call_back(estimator, iterations, overlaps):
+    work, done = (
+        simulation({"array": 2, "iterations": iterations, "estimators": {"a": estimator}}),
+        [],
+    )
+    work.background.jobs.append(lambda: done.append(True))
+    curves(work, 2, 2)
+    assert bool(done) == overlaps
 
 
 def test_a_batch_estimators_first_chunk_fits_in_memory_and_in_time(monkeypatch):
@@ -157,6 +176,39 @@ def test_equal_cells_are_computed_once():
     study = config.load(SMALL | {"estimators": {"a": "lms", "b": "lms"}})
     (task,) = Run(study, devices.select("cpu")).plan.tasks
     assert [row.label for row in task.rows] == ["a", "b"]
+
+
+def test_subcarriers_count_in_the_chunk_the_header_and_the_limit_on_results():
+    narrow, wide = (SMALL | LMS | {"subcarriers": count} for count in (1, 64))
+    assert simulation(narrow).most_trials() == 64 * simulation(wide).most_trials()
+    plan = Run(config.load(wide), devices.select("cpu")).plan
+    assert "64 subcarriers in 100 MHz at 28 GHz" in preview.header(plan)
+    with pytest.raises(mmw_jax.InputError, match="the limit is"):
+        mmw_jax.run(wide | {"array": 32, "trials": 1000, "keep_estimates": 1000})
+
+
+@pytest.mark.parametrize(
+    ("noise", "trials", "unsampled"),
+    [
+        ({}, 100, True),
+        ({"timing": "continuous"}, 100, True),
+        ({}, 1000, False),
+        ({"hits": "all_chains"}, 1000, True),
+    ],
+)
+def test_rare_impulses_are_counted_by_time_samples_and_by_shared_draws(noise, trials, unsampled):
+    """A trial has 128 time samples, and 32 draws of the flag if four chains share each."""
+    noise = noise | {"probability": 1e-4, "variance_ratio": 1e6}
+    (row,) = config.load(SMALL | LMS | {"subcarriers": 8, "iterations": 5, "noise": noise}).rows
+    assert impulses.are_unsampled(row.cell, trials) == unsampled
+
+
+def test_the_probes_impulses_leave_most_beams_of_a_wide_band_clean():
+    (row,) = config.load(SMALL | LMS | {"subcarriers": 64}).rows
+    for probe, trials in impulses.probes(row.cell):
+        chance, samples = probe.scenario.noise.probability, 8 * 64 * 16  # In the last fifth.
+        assert (1 - chance) ** 64 > 0.95
+        assert chance * samples * trials >= impulses.FEW_IMPULSES
 
 
 @pytest.mark.slow
