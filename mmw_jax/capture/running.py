@@ -68,9 +68,10 @@ class Runner(NamedTuple):
     def run(self, capture: Capture) -> Outcome:
         with checks.explained("estimator", self.estimator.named_part()):
             on_host = self.estimator.runs_on_host()
-            channel, paths, fit = (self._on_host if on_host else self._compiled)(capture)
+            solve: Any = self._on_host if on_host else self._compiled
+            channel, paths, fit = solve(capture)
         channel = self.link.to_time(np.asarray(channel, complex).reshape(-1, *self.link.shape))
-        return Outcome(channel, paths and paths.take(slice(int(fit.count))), fit)
+        return Outcome(channel, fit and paths.take(slice(int(fit.count))), fit)
 
     def _compiled(self, capture: Capture) -> tuple[Any, Any, Any]:
         for axis in AXES:
