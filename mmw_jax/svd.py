@@ -64,11 +64,12 @@ def _orthogonalized(stacked: Array, rows: int) -> Array:
     seats[circle] = np.roll(circle, 1)
 
     def meet(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        stacked, moved = _rotated(*jnp.split(state[0], 2, axis=1), rows)
+        stacked, moved = _rotated(state[0][:, :half], state[0][:, half:], rows)
         return stacked[:, seats], state[1] | moved
 
     def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        return *lax.fori_loop(0, len(circle), meet, (state[0], jnp.asarray(False))), state[2] + 1
+        stacked, moved = lax.fori_loop(0, len(circle), meet, (state[0], jnp.asarray(False)))
+        return stacked, moved, state[2] + 1
 
     start = jnp.pad(stacked, ((0, 0), (0, columns % 2))), jnp.asarray(True), jnp.int32(0)
     return lax.while_loop(lambda s: s[1] & (s[2] < MAX_SWEEPS), sweep, start)[0][:, :columns]

@@ -81,6 +81,14 @@ class Grid(NamedTuple):
         row = lax.argmax(rows.max(axis=1), 0, jnp.int32)
         return row * rows.shape[1] + lax.argmax(rows[row], 0, jnp.int32)
 
+    def top(self, scores: Float[Array, " atoms"], count: int) -> tuple[Array, Indices]:
+        """`lax.top_k`, on only those receive atoms that can hold one of the highest scores."""
+        rows = scores.reshape(len(self.rx_cosines), -1)
+        chosen = lax.top_k(rows.max(axis=1), min(count, len(rows)))[1]
+        values, places = lax.top_k(rows[chosen].ravel(), count)
+        row, column = jnp.divmod(places, rows.shape[1])
+        return values, chosen[row] * rows.shape[1] + column
+
     def columns(self, indices: Indices) -> Factors:
         rx, tx = jnp.divmod(indices, len(self.tx_cosines))
         return Factors(self.ends.rx[..., rx], self.ends.tx[..., tx])

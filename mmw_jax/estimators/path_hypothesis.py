@@ -8,8 +8,9 @@ from jaxtyping import Array, Bool, Float
 
 from mmw_jax.estimators.noise_fit import NoiseFit, Powers, pool
 from mmw_jax.estimators.path_model import CentredPaths, PathModel
-from mmw_jax.estimators.path_steps import Problem, in_use
+from mmw_jax.estimators.path_steps import Problem
 from mmw_jax.estimators.pooling import Pooled, Samples
+from mmw_jax.estimators.slots import in_use
 from mmw_jax.fastmath import choose, power
 
 MAX_STEPS = 20

@@ -4,21 +4,18 @@ All work on real columns, a measurement's two parts times the root of its precis
 the subcarriers in turn, and over only those slots that are in use.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
-from jaxtyping import Array, Bool, Complex, Float, Int
+from jaxtyping import Array, Bool, Complex, Float
 
 from mmw_jax.estimators.path_model import DELAY, CentredPaths, PathModel, Subcarrier, Weighted
 from mmw_jax.estimators.pooling import Factors
+from mmw_jax.estimators.slots import in_use
 from mmw_jax.fastmath import power, product
-
-T = TypeVar("T")
 
 SLOTS_PER_PRODUCT = 4
 
@@ -132,24 +129,3 @@ def _factor(normal: Array, damping: Float[Array, ""] | float) -> tuple[Array, Ar
     scale = jnp.where(diagonal > 0, lax.rsqrt(diagonal), 0)
     damped = scale[:, None] * normal * scale + damping * jnp.eye(len(scale))
     return scale, lax.linalg.cholesky(damped, symmetrize_input=False)
-
-
-def in_use(
-    function: Callable[..., T], slots: object, used: Bool[Array, " paths"], size: int = 1
-) -> T:
-    """`function(slots)`, taken `size` rows at a time up to the last used one, and 0 beyond it."""
-    size, function = min(size, len(used)), jax.jit(function)
-
-    def take(start: Int[Array, ""]) -> T:
-        return function(jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, size), slots))
-
-    def fill(index: Array, found: T) -> T:
-        def write(whole: Array, part: Array) -> Array:
-            return lax.dynamic_update_slice_in_dim(whole, part, index * size, axis=0)
-
-        return jax.tree.map(write, found, take(index * size))
-
-    first, passes = jnp.int32(0), (np.arange(len(used)) // size + 1).astype(np.int32)
-    like = jax.eval_shape(take, first)
-    zeros = jax.tree.map(lambda x: jnp.zeros((len(used), *x.shape[1:]), x.dtype), like)
-    return lax.fori_loop(first, jnp.where(used, passes, 0).max(), fill, zeros)

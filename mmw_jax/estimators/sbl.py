@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, NamedTuple, final
 import jax.numpy as jnp
 from annotated_types import Ge, Le
 from jax import lax
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
 
 from mmw_jax.arrays import Link
@@ -14,10 +14,12 @@ from mmw_jax.estimators.grid import FalseAlarm, Grid, Oversampling, dictionary_o
 from mmw_jax.estimators.noise_fit import NoiseFit, pool
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.pooling import Observed, Pooled, Precisions, observe, observe_mean
-from mmw_jax.fastmath import choose, in_turn_on_cpu, power, product
+from mmw_jax.estimators.slots import in_use
+from mmw_jax.fastmath import choose, complex_product, in_turn_on_cpu, power, scaled
 from mmw_jax.operators import Matrix
 
 ADMITTED_PER_ROUND = 8
+SLOTS_PER_PASS = 32
 DETERMINED = 0.05
 """An atom leaves when the data fix less than this share of its prior variance."""
 
@@ -107,7 +109,7 @@ def _admit(
         0, mode="drop"
     )
     count = min(ADMITTED_PER_ROUND, len(posterior.indices))
-    (scores, atoms), slots = lax.top_k(scores, count), lax.top_k(-posterior.variances, count)[1]
+    (scores, atoms), slots = grid.top(scores, count), lax.top_k(-posterior.variances, count)[1]
     enters = (scores > admission) & (posterior.variances[slots] == 0)
     slots = jnp.where(enters, slots, len(posterior.indices))
     return posterior._replace(
@@ -120,19 +122,21 @@ def _reestimate(
     grid: Grid, posterior: Posterior, target: Pooled, precisions: Precisions
 ) -> tuple[Posterior, Float[Array, ""]]:
     """The posterior mean and the next variances, and the degrees of freedom of the fit."""
-    # An empty slot's root has no derivative.
-    deviations = jnp.where(posterior.variances > 0, jnp.sqrt(posterior.variances), 0)
-    roots = jnp.sqrt(precisions).ravel()
-    design = roots[:, None] * grid.columns(posterior.indices).dense() * deviations
-    gram, identity = product(design.conj().T, design), jnp.eye(len(deviations), dtype=complex)
+    used, identity = posterior.variances > 0, jnp.eye(len(posterior.variances), dtype=complex)
+    deviations = jnp.where(used, jnp.sqrt(posterior.variances), 0)  # 0 has no derivative.
+    columns, roots = grid.columns(posterior.indices), jnp.sqrt(precisions).reshape(-1, 1)
+    design = scaled(roots * deviations, columns.dense())
+    gram = in_use(lambda rows: complex_product(rows.conj(), design), design.T, used, SLOTS_PER_PASS)
     # Without noise, rounding alone could make the Gram matrix of close atoms indefinite.
     diagonal = 1 + 64 * jnp.finfo(gram.dtype).eps * jnp.diag(gram).real
-    inverse = solve_triangular(
-        jnp.linalg.cholesky(gram + diagonal * identity), identity, lower=True
-    )
-    match = product((roots * target.ravel()).conj(), design).conj()
-    gains = deviations * product(product(inverse, match).conj(), inverse).conj()
-    determined = 1 - power(inverse).sum(axis=0)
+    root = jnp.linalg.cholesky(gram + diagonal * identity)
+    match = deviations * columns.correlate(precisions * target)
+    gains = deviations * cho_solve((root, True), match)
+
+    def share(units: Array) -> Array:
+        return 1 - power(solve_triangular(root, units.T, lower=True)).sum(axis=0)
+
+    determined = in_use(share, identity, used, SLOTS_PER_PASS)
     variances = jnp.where(determined > DETERMINED, power(gains) / determined, 0)
     return posterior._replace(variances=variances, gains=gains), determined.sum()
 

@@ -1,0 +1,35 @@
+"""Work on a fixed number of slots that costs only as much as those in use."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+T = TypeVar("T")
+
+
+def in_use(function: Callable[..., T], slots: Any, used: Bool[Array, " slots"], size: int = 1) -> T:
+    """`function(slots)`, taken `size` rows at a time up to the last used one, and 0 beyond it.
+
+    >>> in_use(lambda rows: 2 * rows, jnp.arange(1, 6), jnp.arange(5) == 2, size=2).tolist()
+    [2, 4, 6, 8, 0]
+    """
+    size, function = min(size, len(used)), jax.jit(function)  # So that it is traced once.
+
+    def take(start: Int[Array, ""]) -> T:
+        return function(jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, size), slots))
+
+    def fill(index: Array, found: T) -> T:
+        def write(whole: Array, part: Array) -> Array:
+            return lax.dynamic_update_slice_in_dim(whole, part, index * size, axis=0)
+
+        return jax.tree.map(write, found, take(index * size))
+
+    first, passes = jnp.int32(0), (np.arange(len(used)) // size + 1).astype(np.int32)
+    like = jax.eval_shape(take, first)
+    zeros = jax.tree.map(lambda x: jnp.zeros((len(used), *x.shape[1:]), x.dtype), like)
+    return lax.fori_loop(first, jnp.where(used, passes, 0).max(), fill, zeros)
