@@ -1,5 +1,6 @@
 """Two-Gaussian noise (Eq. 12), fitted to residuals by expectation–maximisation."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class NoiseFit(NamedTuple):
         start = cls(typical, 10 * jnp.maximum(typical, powers.mean()), jnp.full_like(typical, 0.1))
         return start.refit(powers, leverage, steps=8)
 
+    @functools.partial(jax.jit, static_argnames="steps")
     def refit(self, powers: Powers, leverage: Scalar, steps: int) -> "NoiseFit":
         """The mixture after more steps of EM. Impulses stay the rarer and the stronger part."""
         return lax.fori_loop(0, steps, lambda _, fit: fit._step(powers, leverage), self)
@@ -48,6 +50,7 @@ class NoiseFit(NamedTuple):
         evidence = (mixture.log_density(powers) - gaussian.log_density(powers)).sum()
         return choose(evidence > math.log(powers.size), mixture, gaussian)
 
+    @jax.jit
     def _step(self, powers: Powers, leverage: Scalar) -> "NoiseFit":
         powers = powers + leverage * self.background
         flags = self._impulse_chance(powers)
@@ -56,11 +59,13 @@ class NoiseFit(NamedTuple):
         background = jnp.maximum(background, _rounding(powers))
         return NoiseFit(background, jnp.maximum((flags * powers).mean() / share, background), share)
 
+    @jax.jit
     def precisions(self, powers: Powers) -> Powers:
         """Each sample's expected inverse variance: its weight in least squares."""
         flags = self._impulse_chance(powers)
         return (1 - flags) / self.background + flags / self.impulse
 
+    @jax.jit
     def log_density(self, powers: Powers) -> Powers:
         """Each sample's log-likelihood, up to a constant."""
         quiet, loud = self._log_parts(powers)

@@ -5,6 +5,7 @@ points are an array's elements, with u a cosine, or the subcarriers, with u = 2Â
 to the centres, so that a step along an axis leaves the best gain where it was.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -79,11 +80,11 @@ class PathModel(NamedTuple):
 
     def columns(self, positions: Positions, subcarrier: Subcarrier) -> Factors:
         """The measurements of paths with a gain of 1."""
-        return self.observed.respond(*(end for end, _ in self._steering(positions, subcarrier)))
+        return self.observed.respond(*(end for end, _ in _steering(self.link, positions, subcarrier)))
 
     def jacobian(self, paths: CentredPaths, active: Array, subcarrier: Subcarrier) -> Factors:
         """All paths' columns for Re gain, then for Im gain, then for each axis."""
-        (rx, rx_rates), (tx, tx_rates) = self._steering(paths.positions, subcarrier)
+        (rx, rx_rates), (tx, tx_rates) = _steering(self.link, paths.positions, subcarrier)
 
         def sloped(beams: Array, rates: Array, own: tuple[int, ...]) -> Array:
             """A copy of each beam for each unknown, which sees the slope of what the beam sees."""
@@ -157,19 +158,21 @@ class PathModel(NamedTuple):
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
         return lax.fori_loop(first, jnp.int32(self.link.subcarriers), add, zeros)
 
-    def _steering(self, positions: Positions, subcarrier: Subcarrier) -> list[tuple[Array, Array]]:
-        """Each end's steering vectors, and the slope of each element's phase along each axis."""
-        link, ends = self.link, []
-        for geometry, own in ((link.rx, RX), (link.tx, TX)):
-            offsets = (geometry.positions - geometry.positions.mean(axis=0)) @ np.eye(5)[list(own)]
-            rates = jnp.asarray(-np.pi * offsets[:, self.axes], float)
-            if link.band:
-                rates *= jnp.asarray(link.squint, float)[subcarrier]
-            if link.band and own == RX:
-                rates = rates.at[:, -1].set(-np.pi * (subcarrier - link.subcarriers // 2))
-            turns = (rates[..., None] * positions.T).sum(axis=1) / (2 * np.pi)
-            ends.append((scaled(geometry.size**-0.5, exact_phasor(turns)), rates))
-        return ends
+
+@functools.partial(jax.jit, static_argnums=0)  # Its many uses then share one trace.
+def _steering(link: Link, positions: Positions, subcarrier: Subcarrier) -> list[tuple[Array, Array]]:
+    """Each end's steering vectors, and the slope of each element's phase along each axis."""
+    ends = []
+    for geometry, own in ((link.rx, RX), (link.tx, TX)):
+        offsets = (geometry.positions - geometry.positions.mean(axis=0)) @ np.eye(5)[list(own)]
+        rates = jnp.asarray(-np.pi * offsets[:, _points(link) > 1], float)
+        if link.band:
+            rates *= jnp.asarray(link.squint, float)[subcarrier]
+        if link.band and own == RX:
+            rates = rates.at[:, -1].set(-np.pi * (subcarrier - link.subcarriers // 2))
+        turns = (rates[..., None] * positions.T).sum(axis=1) / (2 * np.pi)
+        ends.append((scaled(geometry.size**-0.5, exact_phasor(turns)), rates))
+    return ends
 
 
 def _points(link: Link) -> np.ndarray:
