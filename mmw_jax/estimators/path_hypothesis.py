@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from mmw_jax.estimators.noise_fit import NoiseFit, Powers, pool
@@ -88,7 +87,7 @@ class Hypothesis(NamedTuple):
             moved = choose(changed, current._moved(model, paths), current)
             return moved, jnp.where(changed, rounds_left, 0)
 
-        return lax.while_loop(lambda s: s[1] > 0, again, (self, jnp.int32(MAX_ALIAS_ROUNDS)))[0]
+        return model.while_loop(lambda s: s[1] > 0, again, (self, jnp.int32(MAX_ALIAS_ROUNDS)))[0]
 
     def without_fitted_impulses(self, model: PathModel) -> "Hypothesis":
         """Drops each path that passes its penalty only by what any impulse gains from being fitted.
@@ -124,7 +123,7 @@ class Hypothesis(NamedTuple):
             return current._replace(noise=noise), damping, jnp.where(done, 0, steps_left - 1)
 
         start = self, jnp.asarray(1e-3, float), jnp.int32(MAX_STEPS) * self.active.any()
-        return lax.while_loop(lambda state: state[2] > 0, step, start)[0]
+        return model.while_loop(lambda state: state[2] > 0, step, start)[0]
 
     def _moved(self, model: PathModel, paths: CentredPaths) -> "Hypothesis":
         return self._replace(paths=paths, predicted=model.predict(paths))

@@ -18,7 +18,7 @@ from jaxtyping import Array, Complex, Float, Int
 
 from mmw_jax.arrays import Link, Paths
 from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions
-from mmw_jax.fastmath import exact_phasor, power, product, scaled
+from mmw_jax.fastmath import choose, exact_phasor, power, product, scaled
 
 T = TypeVar("T")
 Positions = Float[Array, "*paths axes"]
@@ -138,6 +138,13 @@ class PathModel(NamedTuple):
             if any(step)
         ]
         return np.array(steps or [()]) / self.sizes
+
+    def while_loop(self, going: Callable[[T], Array], step: Callable[[T], T], start: T) -> T:
+        """`lax.while_loop`, from a start that seems to depend on the measurements.
+
+        `vmap` would else learn that by tracing `step` twice, which multiplies in nested loops.
+        """
+        return lax.while_loop(going, step, choose(self.observed.scale > 0, start, start))
 
     def on_subcarriers(self, function: Callable[[Subcarrier], Array]) -> Array:
         """`function` of each subcarrier in turn, stacked."""

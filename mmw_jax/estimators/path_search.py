@@ -82,7 +82,7 @@ class Search(NamedTuple):
 
         empty = Hypothesis.empty(self.model, capacity)
         start = _Best(empty, empty.active, jnp.int32(0), jnp.int32(0))
-        return lax.while_loop(lambda s: s.turn <= s.last_turn, restart, start).hypothesis
+        return self.model.while_loop(lambda s: s.turn <= s.last_turn, restart, start).hypothesis
 
     def _pursue(self, start: Hypothesis, skip: Int[Array, ""]) -> Hypothesis:
         """Adds paths to those of `start` that have a penalty, until two have been refused.
@@ -112,7 +112,7 @@ class Search(NamedTuple):
             accept = trial.beats(self.model, current) | (attempts == 0)
             return choose(accept, trial, current), refusals + ~accept, attempts + 1
 
-        return lax.while_loop(unfinished, attempt, (start, jnp.int32(0), jnp.int32(0)))[0]
+        return self.model.while_loop(unfinished, attempt, (start, jnp.int32(0), jnp.int32(0)))[0]
 
     def _propose(
         self, current: Hypothesis, new: Bool[Array, " paths"], robust: Array, skip: Array
