@@ -80,7 +80,8 @@ class PathModel(NamedTuple):
 
     def columns(self, positions: Positions, subcarrier: Subcarrier) -> Factors:
         """The measurements of paths with a gain of 1."""
-        return self.observed.respond(*(end for end, _ in _steering(self.link, positions, subcarrier)))
+        (rx, _), (tx, _) = _steering(self.link, positions, subcarrier)
+        return self.observed.respond(rx, tx)
 
     def jacobian(self, paths: CentredPaths, active: Array, subcarrier: Subcarrier) -> Factors:
         """All paths' columns for Re gain, then for Im gain, then for each axis."""
@@ -167,7 +168,9 @@ class PathModel(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=0)  # Its many uses then share one trace.
-def _steering(link: Link, positions: Positions, subcarrier: Subcarrier) -> list[tuple[Array, Array]]:
+def _steering(
+    link: Link, positions: Positions, subcarrier: Subcarrier
+) -> list[tuple[Array, Array]]:
     """Each end's steering vectors, and the slope of each element's phase along each axis."""
     ends = []
     for geometry, own in ((link.rx, RX), (link.tx, TX)):

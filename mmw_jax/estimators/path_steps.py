@@ -125,7 +125,7 @@ class Problem(NamedTuple):
 
 def _factor(normal: Array, damping: Float[Array, ""] | float) -> tuple[Array, Array]:
     """The scale that gives a unit diagonal, and the Cholesky factor after scaling and damping."""
-    diagonal = jnp.diag(normal)
+    diagonal = normal.ravel()[:: len(normal) + 1]
     scale = jnp.where(diagonal > 0, lax.rsqrt(diagonal), 0)
-    damped = scale[:, None] * normal * scale + damping * jnp.eye(len(scale))
+    damped = scale[:, None] * normal * scale + damping * np.eye(len(scale), dtype=bool)
     return scale, lax.linalg.cholesky(damped, symmetrize_input=False)
