@@ -17,8 +17,8 @@ from mmw_jax.capture.modes import Modes
 from mmw_jax.capture.result import Estimate, decibels, figure_stem, outputs, path_table, save
 from mmw_jax.capture.running import Runner
 from mmw_jax.engine import devices
-from mmw_jax.estimators import as_estimator
-from mmw_jax.parts import type_name
+from mmw_jax.estimators import Estimator, as_estimator
+from mmw_jax.parts import make, type_name
 from mmw_jax.readers.captures import AXES, BLOCKS, Capture, read_capture, read_pilot
 from mmw_jax.readers.subcarriers import Subcarriers
 from mmw_jax.scenario import Antennas, Scenario
@@ -79,7 +79,11 @@ def estimate(
     scenario = Scenario.create(**given, subcarriers=1 if select else subcarriers)
     automatic = isinstance(estimator, str) and estimator == "auto"
     with faults.under("estimator"):
-        chosen = as_estimator("robust_nomp" if automatic else estimator, scenario)
+        part = make(Estimator, "robust_nomp" if automatic else estimator)  # type: ignore[type-abstract]
+        name = type_name(type(part.named_part()))
+        if part.uses_oracle:
+            raise InputError(f"{name} needs the true paths or noise, which a capture lacks.")
+        chosen = as_estimator(part, scenario)
     with faults.under("select"):
         select = values.check(select, dict[str, int] | None)
     with faults.under("subcarriers"):
@@ -88,9 +92,7 @@ def estimate(
     read = read_capture(source, scenario.link.shape, axis)
     pilot = read_pilot(source, axis) if scenario.link.band else None
     link, about_band = band.with_pilot(scenario.link, pilot)
-    blocks, name = len(read.measurements), type_name(type(chosen.named_part()))
-    if chosen.uses_oracle:
-        raise InputError(f"{name} needs the true paths or noise variance, which a capture lacks.")
+    blocks = len(read.measurements)
     if blocks < (wanted := chosen.block_count(_ANY_LENGTH)) < _ANY_LENGTH:
         raise InputError(f"estimator.blocks: must be at most the capture's {blocks}, not {wanted}.")
     read = read.take(np.arange(min(blocks, wanted)))
