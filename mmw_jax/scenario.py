@@ -189,7 +189,7 @@ class Scenario(eqx.Module):
         That function returns the state in which the block is taken, and the block.
         """
         motion, beams, noises = (self.key(trial, name) for name in ("motion", "beams", "noise"))
-        fresh = self.observations == "fresh"
+        fresh, deviation = self.observations == "fresh", jnp.sqrt(self.background_variance)
 
         def step(state: ScenarioState, index: Any) -> tuple[ScenarioState, Block]:
             if self.channel.moves:
@@ -199,7 +199,7 @@ class Scenario(eqx.Module):
                 state = state._replace(sensing=self.training.draw(fold_in(beams, index), self.link))
             key = fold_in(noises, index * fresh)
             samples, after = self.noise.block(state.noise, key, self.block_shape, self.link)
-            noisy = state.noiseless + scaled(jnp.sqrt(self.background_variance), samples)
+            noisy = state.noiseless + scaled(deviation, samples)
             return state._replace(noise=after) if fresh else state, Block(noisy, state.sensing)
 
         return step

@@ -211,7 +211,8 @@ class AdaptiveFilter(AdaptiveEstimator):
             own = self._by_subcarrier(state.coefficients, link)
             pull = scaled(self._setting("zero_attraction") * inverse_magnitude(own), own)
             direction = direction - (link.to_time(pull) if on_measurements else pull)
-        update, optimizer = self._optimizer().update(direction, state.optimizer)
+        direction, optimizer = self._optimizer().update(direction, state.optimizer)
+        update = scaled(self._setting("schedule").build(self.step_size)(state.blocks), direction)
         return FilterState(state.coefficients + update, weight, optimizer, state.blocks + 1)
 
     def _weigh(
@@ -236,9 +237,8 @@ class AdaptiveFilter(AdaptiveEstimator):
         return Frame(link).synthesize(state.coefficients) if self._attracts else state.coefficients
 
     def _optimizer(self) -> optax.GradientTransformation:
-        step = optax.scale_by_schedule(self._setting("schedule").build(self.step_size))
         momentum = self._setting("momentum")
-        return step if momentum is None else optax.chain(optax.trace(momentum), step)
+        return optax.identity() if momentum is None else optax.trace(momentum)
 
     def named_part(self) -> Weight:
         return self.weight

@@ -49,7 +49,7 @@ class RffMcc(Weight):
             # The floor under the root keeps the derivative finite at e = 0.
             return fitted_kernel(self.kernel_scale * jnp.sqrt(power(fit.error) + 1e-36)), state
         features = self.draw(key) if state is None else state
-        return feature_sum(features, fit.error, fit.observed + fit.predicted), state
+        return feature_sum(features, fit), state
 
     def draw(self, key: PRNGKeyArray) -> Features:
         """One set of features."""
@@ -57,8 +57,7 @@ class RffMcc(Weight):
         # For a CN(0, 1) sample w, (Re w)² is Gamma(½, 1); the phase needs a draw of its own.
         frequency = self.kernel_scale * extra.real**2 * 2**0.5 / (2 * jnp.pi)
         phase = draws.uniform(draws.stream(key, "phase"), direction.shape)
-        columns = frequency * direction.real, frequency * direction.imag, phase
-        return stored(lambda parts: jnp.stack(parts, axis=-1), columns, on_accelerators=True)
+        return jnp.stack([frequency * direction.real, frequency * direction.imag, phase], axis=-1)
 
     def moments(self, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         mean = kernel(self.kernel_scale * radius)
@@ -82,14 +81,12 @@ class RffMcc(Weight):
         return None
 
 
-def feature_sum(
-    features: Features, difference: Complex[Array, "*shape"], total: Complex[Array, "*shape"]
-) -> Float[Array, "*shape"]:
+def feature_sum(features: Features, fit: Fit) -> Float[Array, "rows columns"]:
     """Φ(b)ᵀΦ(l) from b − l and b + l, by 2·cos x·cos y = cos(x − y) + cos(x + y)."""
-    planes = [part.ravel() for z in (difference, total) for part in (z.real, z.imag)]
+    planes = [part for z in (fit.error, fit.observed + fit.predicted) for part in (z.real, z.imag)]
     doubled = stored(lambda rows: rows * jnp.array([1.0, 1.0, 2.0]), features, on_accelerators=True)
     summed = lax.platform_dependent(doubled, planes, cpu=_sum_for_cpu, default=_sum_for_accelerator)
-    return (summed * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET).reshape(difference.shape)
+    return summed * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET
 
 
 def _add_cosines(partial: Array, feature: Array, planes: list[Array]) -> Array:
@@ -100,28 +97,30 @@ def _add_cosines(partial: Array, feature: Array, planes: list[Array]) -> Array:
 
 def _sum_for_cpu(features: Features, planes: list[Array]) -> Array:
     """Four features a pass over the cache, which is what the vector registers hold."""
+    flat = [plane.ravel() for plane in planes]
 
     def add(partial: Array, feature: Array) -> tuple[Array, None]:
-        return _add_cosines(partial, feature, planes), None
+        return _add_cosines(partial, feature, flat), None
 
-    return lax.scan(add, jnp.zeros_like(planes[0]), features, unroll=4)[0]
+    return lax.scan(add, jnp.zeros_like(flat[0]), features, unroll=4)[0].reshape(planes[0].shape)
 
 
 def _sum_for_accelerator(features: Features, planes: list[Array]) -> Array:
-    """Up to 64 features a pass over memory, as four at a time in a reduction of 16.
+    """Up to 75 features a pass over memory, as five at a time in a reduction of up to 15.
 
-    A GPU runs a reduction of under 32 as a loop in each thread. Unrolled, the sum would need more
-    operands than XLA gives a kernel.
+    A GPU runs a short reduction of odd length as a loop in each thread. Unrolled, the sum would
+    need more operands than XLA gives a kernel.
     """
-    length = min(16, len(features))
-    width = min(4, -(-len(features) // length))
+    each = math.ceil(len(features) / math.ceil(len(features) / 75))
+    width = math.ceil(each / 15)
+    length = math.ceil(each / width) | 1
     spare = -len(features) % (width * length)
     filler = jnp.tile(jnp.array([0.0, 0.0, 0.5]), (spare, 1))  # Its cosines are 1 and −1.
     groups = jnp.concatenate([features, filler]).reshape(-1, width, length, 3).swapaxes(2, 3)
 
     def add(partial: Array, group: Array) -> tuple[Array, None]:
         terms = jnp.zeros(())
-        for column in group[..., None]:
+        for column in group.reshape(group.shape + (1,) * planes[0].ndim):
             terms = _add_cosines(terms, column, planes)
         return partial + terms.sum(axis=0), None
 
