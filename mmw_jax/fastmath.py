@@ -20,15 +20,26 @@ COSINE_OFFSET = -0.9999978490608309
 _SHIFTS = (-2.280316000582223, -1.4152609186640979, -7.327652902155632)
 
 
-def raised_cosine(turns: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """cos(2π·turns) up to a gain and an offset, which a sum of many can apply once.
+def multiply_add(first: Array, second: Array, addend: Array | float) -> Array:
+    """first·second + addend, which a GPU fuses only if asked to.
+
+    JAX before 0.12 cannot ask. There the engine sets a flag of XLA's.
+    """
+    if fused := getattr(lax, "fmuladd", None):
+        dtype = jnp.result_type(first, second, addend)
+        return fused(*(x.astype(dtype) for x in jnp.broadcast_arrays(first, second, addend)))
+    return first * second + addend
+
+
+def raised_cosine(turns: Float[Array, "*shape"], addend: Array | float = 0.0) -> Float[Array, "*shape"]:
+    """`addend` + cos(2π·turns) up to a gain and an offset, which a sum of many can apply once.
 
     Each line is one multiply-add, and mimics the doubling cos 2x = 2cos²x − 1.
     """
     value = turns - jnp.round(turns)
     for shift in _SHIFTS:
-        value = value * value + shift
-    return value * value
+        value = multiply_add(value, value, shift)
+    return multiply_add(value, value, addend)
 
 
 def phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:

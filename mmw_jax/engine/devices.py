@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import metadata
 from typing import Any, Literal, get_args
 
 import jax
@@ -125,6 +126,19 @@ def claim_cores() -> None:
         jax.config.update("jax_num_cpu_devices", count + 1)
         jax.config.update("jax_num_cpu_devices", count)
         os.environ.setdefault(_THREADS, str(max(cores(), 2 * count + 2)))
+        _allow_multiply_adds()
+
+
+@functools.cache
+def _allow_multiply_adds() -> None:
+    """Lets XLA fuse a product and a sum on an NVIDIA card. It takes this flag for no one program.
+
+    Later versions of JAX refuse the flag on a CPU, and have `fastmath.multiply_add` in its place.
+    """
+    flags, name = os.environ.get("XLA_FLAGS", ""), "--xla_backend_extra_options"
+    cuda = any("cuda" in plugin for plugin in metadata.entry_points(group="jax_plugins").names)
+    if cuda and jax.__version_info__ < (0, 11) and name not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {name}=-nvptx-fma-level=2"
 
 
 def _with_a_thread_to_spare(devices: list[Any]) -> list[Any]:

@@ -4,6 +4,7 @@ V = A_rx·X·A_txᴴ with A = DᴴΛ. If phases are taken from the array's centr
 Kronecker product of one factor for each axis. Such coefficients differ from X by a phase each.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,8 +14,10 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from mmw_jax.arrays import Dictionary, Geometry, Link
-from mmw_jax.fastmath import product, scaled
+from mmw_jax.fastmath import product, scaled, stored
 from mmw_jax.operators import Beamspace, Matrix
+
+_SHORT_AXIS = 32
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,10 @@ class Frame:
         return centred if dictionary.unitary else centred * self._phases(dictionary)
 
     def _factors(self) -> tuple[list[Float[Array, "n atoms"]], Float[Array, "tx tx_atoms"]]:
-        """A of each receive axis, and of the transmitter whole: its axes are too short to gain."""
-        ends = [*map(Geometry, self.link.rx.axes.values()), self.link.tx]
+        """A_rx, by axis if that is faster, and A_tx, whose axes would cut a row too short."""
+        axes = [Geometry(n) for n in self.link.rx.axes.values()]
+        short = len(axes) == 2 and max(map(self.link.dictionary.size, axes)) <= _SHORT_AXIS
+        ends = [*(axes if short else [self.link.rx]), self.link.tx]
         *rx, tx = (jnp.asarray(_real_factor(self.link.dictionary, end), float) for end in ends)
         return rx, tx
 
@@ -77,11 +82,16 @@ def _by_part(function: Callable[[Array], Array], values: Array) -> Array:
 
 def _left(factors: list[Array], matrices: Array, reverse: bool = False) -> Array:
     """The Kronecker product of `factors`, times each matrix, one factor at a time."""
-    band, sizes = matrices.shape[:-2], [factor.shape[1] for factor in factors]
-    result = matrices
-    for axis in sorted(range(len(factors)), reverse=reverse):
-        result = result.reshape(-1, sizes[axis], np.prod([*sizes[axis + 1 :], matrices.shape[-1]]))
-        # With a factor of its own for each matrix, under vmap too, XLA transposes none of them.
-        result = product(jnp.where(True, factors[axis], result[:, :1, :1]), result)
-        sizes[axis] = len(factors[axis])
-    return result.reshape(*band, -1, matrices.shape[-1])
+    if len(factors) == 1:
+        return product(factors[0], matrices)
+    result = matrices.reshape(*matrices.shape[:-2], *(f.shape[1] for f in factors), -1)
+    for axis in sorted(range(2), reverse=reverse):
+        result = stored(functools.partial(_along, axis - 3), factors[axis], result)
+    return result.reshape(*matrices.shape[:-2], -1, matrices.shape[-1])
+
+
+def _along(axis: int, factor: Array, values: Array) -> Array:
+    """A small matrix times one axis, written out: a library's product is slow at this size."""
+    columns = factor.T.reshape(*factor.T.shape, *(1,) * (-axis - 1))
+    terms = map(jnp.multiply, columns, jnp.split(values, len(columns), axis))
+    return functools.reduce(jnp.add, terms)

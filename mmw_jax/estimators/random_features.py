@@ -13,7 +13,7 @@ from scipy import special
 
 from mmw_jax import draws
 from mmw_jax.estimators.filter import Fit, Weight
-from mmw_jax.fastmath import COSINE_GAIN, COSINE_OFFSET, power, raised_cosine, stored
+from mmw_jax.fastmath import COSINE_GAIN, COSINE_OFFSET, multiply_add, power, raised_cosine, stored
 from mmw_jax.parts import replaced
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Positive
@@ -91,8 +91,9 @@ def feature_sum(features: Features, fit: Fit) -> Float[Array, "rows columns"]:
 
 def _add_cosines(partial: Array, feature: Array, planes: list[Array]) -> Array:
     x, y, twice_phase = feature
-    partial = partial + raised_cosine(x * planes[0] + y * planes[1])
-    return partial + raised_cosine(x * planes[2] + (y * planes[3] + twice_phase))
+    partial = raised_cosine(multiply_add(x, planes[0], y * planes[1]), partial)
+    phase = multiply_add(x, planes[2], multiply_add(y, planes[3], twice_phase))
+    return raised_cosine(phase, partial)
 
 
 def _sum_for_cpu(features: Features, planes: list[Array]) -> Array:
