@@ -138,16 +138,16 @@ class Hybrid(RandomTraining):
 def _orthonormalize(
     blocks: Complex[Array, "columns rows blocks"],
 ) -> Complex[Array, "columns rows blocks"]:
-    """Gram–Schmidt on all blocks at once. Gaussian columns become Haar, and zero ones stay so."""
+    """Modified Gram–Schmidt on all blocks. Gaussian columns become Haar, and zero ones stay so."""
+    numbers = np.arange(len(blocks))[:, None, None]
 
-    def add(index: Array, basis: Array) -> Array:
-        column = blocks[index]
-        for _ in range(2):  # The second pass removes what rounding left of the first.
-            column -= (basis * (basis.conj() * column).sum(1, keepdims=True)).sum(0)
-        energy = power(column).sum(0)
-        return basis.at[index].set(scaled(lax.rsqrt(jnp.where(energy > 0, energy, 1)), column))
+    def take(index: Array, blocks: Array) -> Array:
+        energy = power(blocks[index]).sum(0)
+        column = scaled(lax.rsqrt(jnp.where(energy > 0, energy, 1)), blocks[index])
+        rest = blocks - column * (column.conj() * blocks).sum(1, keepdims=True)
+        return jnp.where(numbers > index, rest, jnp.where(numbers == index, column, blocks))
 
-    return lax.fori_loop(0, len(blocks), add, jnp.zeros_like(blocks))
+    return lax.fori_loop(0, len(blocks), take, blocks)
 
 
 @final
