@@ -21,6 +21,12 @@ Words = UInt32[Array, "..."]
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 _GOLDEN_RATIO = np.uint32(0x9E3779B9)
+_LOGARITHM = (
+    np.polynomial.Chebyshev.interpolate(lambda x: np.log1p(x) / x, 8, [0.5**0.5 - 1, 2**0.5 - 1])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef.tolist()
+)
+"""The coefficients of ln(1 + x)/x for √½ ≤ 1 + x ≤ √2, to 1e-7."""
 
 
 def threefry(key: PRNGKeyArray, counter: Words) -> tuple[Words, Words]:
@@ -97,10 +103,9 @@ def _logarithm(values: Float[Array, "..."]) -> Float[Array, "..."]:
     """ln of normal, positive float32 numbers to rounding, at half the cost of `jnp.log`."""
     bits = lax.bitcast_convert_type(values, jnp.int32)
     exponent = (bits - np.float32(0.5**0.5).view(np.int32)) >> 23
-    mantissa = lax.bitcast_convert_type(bits - (exponent << 23), jnp.float32)
-    t = (mantissa - 1) / (mantissa + 1)  # ln = 2·artanh t, and |t| < 0.18.
-    series = 2 + t * t * (2 / 3 + t * t * (2 / 5 + t * t * (2 / 7)))
-    return exponent.astype(jnp.float32) * math.log(2) + t * series
+    rest = lax.bitcast_convert_type(bits - (exponent << 23), jnp.float32) - 1
+    series = functools.reduce(lambda total, term: total * rest + term, _LOGARITHM[::-1])
+    return exponent.astype(jnp.float32) * math.log(2) + rest * series
 
 
 def uniform(key: PRNGKeyArray, shape: Shape) -> Float[Array, "..."]:
