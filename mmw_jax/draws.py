@@ -85,7 +85,7 @@ def _words(key: PRNGKeyArray, shape: Shape, at: np.ndarray | None = None) -> tup
     """
 
     def begin() -> Array:
-        counters = lax.iota(jnp.uint32, math.prod(shape)) if at is None else np.uint32(at.ravel())
+        counters = lax.iota(jnp.uint32, math.prod(shape)) if at is None else jnp.uint32(at.ravel())
         words = _rounds(key, *_first_words(key, counters), range(3))
         # A CPU kernel has one output, so the bits of both words are carried in a complex number.
         return lax.complex(*(lax.bitcast_convert_type(word, jnp.float32) for word in words))

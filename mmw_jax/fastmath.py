@@ -31,7 +31,9 @@ def multiply_add(first: Array, second: Array, addend: Array | float) -> Array:
     return first * second + addend
 
 
-def raised_cosine(turns: Float[Array, "*shape"], addend: Array | float = 0.0) -> Float[Array, "*shape"]:
+def raised_cosine(
+    turns: Float[Array, "*shape"], addend: Array | float = 0.0
+) -> Float[Array, "*shape"]:
     """`addend` + cos(2π·turns) up to a gain and an offset, which a sum of many can apply once.
 
     Each line is one multiply-add, and mimics the doubling cos 2x = 2cos²x − 1.

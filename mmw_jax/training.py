@@ -116,7 +116,7 @@ class Hybrid(RandomTraining):
 
     def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
         rx, tx = self._draw_ends(key, link)
-        return MixedDftSensing(link, hermitian(rx), tx)
+        return MixedDftSensing(link, hermitian(rx), tx)  # type: ignore[call-arg]
 
     def _draw_end(
         self, key: PRNGKeyArray, antennas: int, beams: int, rf_chains: int
