@@ -6,6 +6,7 @@ estimator that lets them through. The noise says so itself; the estimator is tri
 
 import dataclasses
 import math
+from typing import Any
 
 from mmw_jax.engine.simulation import Cell
 from mmw_jax.noise import BernoulliGaussian
@@ -20,7 +21,8 @@ _GROWTH = 10.0
 
 def are_unsampled(cell: Cell, trials: int) -> bool:
     """Whether the noise's variance is infinite, or lies mostly in impulses that seldom occur."""
-    noise, link = cell.scenario.noise, cell.scenario.link
+    noise: Any = cell.scenario.noise
+    link = cell.scenario.link
     if link.band and noise.mixture() is None and noise.is_uncorrelated():
         # Impulses between samples are as rare and as strong as those on them.
         noise = noise.prepare(link.narrowband, cell.scenario.seed)
