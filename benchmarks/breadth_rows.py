@@ -119,6 +119,7 @@ def wideband_rows() -> Iterator[Row]:
     joint = [k for k, cls in _types("estimators").items() if getattr(cls, "wideband", False)]
     for name in (BASELINE, "auto_mcc", "rff_mcc", "ls", *joint):
         yield _row("estimators", name).wideband()
+    yield _row("estimators", "auto_mcc", error_domain="beamspace").wideband()
     for name, cls in list(_types("channel").items())[1:]:
         if "path" not in parts.settings(cls):
             yield _row("channel", name).wideband()

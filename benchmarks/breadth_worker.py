@@ -23,7 +23,7 @@ LIBRARIES = [
     f"mmw_jax.{name}"
     for name in ("cli", "cli.tables", "driver", "plots", "export", "tune", "benchmark", "capture")
 ]
-REPEATS, ENOUGH_SECONDS = 5, 0.5
+REPEATS, ENOUGH_SECONDS = 5, 1.0
 Fields = dict[str, Any]
 
 
@@ -46,10 +46,10 @@ def _timed(found: Fields, name: str) -> Iterator[None]:
     found[f"{name}_compile_seconds"] = compiling
 
 
-def _shortest(seconds: Callable[[], float]) -> float:
-    times = [seconds()]
-    while len(times) < REPEATS and sum(times) < ENOUGH_SECONDS:
-        times.append(seconds())
+def _shortest(seconds: Callable[[], float], began: float, *times: float) -> float:
+    """The least of `times` and of more runs, unless enough time has passed since `began`."""
+    while not times or (len(times) < REPEATS and time.perf_counter() - began < ENOUGH_SECONDS):
+        times += (seconds(),)
     return min(times)
 
 
@@ -72,8 +72,8 @@ def experiment(settings: Fields, folder: Path, interfaces: list[str]) -> Fields:
             _command("sweep", "--config", path, "--out", folder / "results")
     with _timed(found, "benchmark"):
         first = benchmark(settings).iloc[0]
-    repeats = iter([first.seconds])
-    seconds = _shortest(lambda: next(repeats, None) or benchmark(settings).seconds[0])
+    began = time.perf_counter() - found["benchmark_seconds"] + found["benchmark_compile_seconds"]
+    seconds = _shortest(lambda: benchmark(settings).seconds[0], began, first.seconds)
     if "run" in interfaces:
         if "command" not in interfaces:
             mmw_jax.run(settings, quiet=True)  # It compiles the theory.
@@ -99,21 +99,24 @@ def experiment(settings: Fields, folder: Path, interfaces: list[str]) -> Fields:
 def _simulate(cell: Any, trials: np.ndarray) -> Fields:
     """A user's `jit(vmap(simulate))`, with the cell's metrics."""
 
-    def one(scenario: mmw_jax.Scenario, trial: jax.Array) -> Any:
-        found = mmw_jax.simulate(scenario, cell.estimator, trial, cell.iterations)
+    def one(scenario: mmw_jax.Scenario, estimator: Any, trial: jax.Array) -> Any:
+        found = mmw_jax.simulate(scenario, estimator, trial, cell.iterations)
         matrices = found.channel, found.estimate
         metrics = cell.metrics.values()
         return found.mse, [core.measure(scenario, metric, trial, *matrices) for metric in metrics]
 
     def seconds() -> float:
         began = time.perf_counter()
-        jax.block_until_ready(compiled(cell.scenario, trials))
+        jax.block_until_ready(compiled(*given))
         return time.perf_counter() - began
 
-    began = time.perf_counter()
-    compiled = jax.jit(jax.vmap(one, (None, 0))).lower(cell.scenario, trials).compile()
+    began, given = time.perf_counter(), (cell.scenario, cell.estimator, trials)
+    compiled = jax.jit(jax.vmap(one, (None, None, 0))).lower(*given).compile()
     compiling = time.perf_counter() - began
-    return {"simulate_compile_seconds": compiling, "simulate_seconds": _shortest(seconds)}
+    return {
+        "simulate_compile_seconds": compiling,
+        "simulate_seconds": _shortest(seconds, time.perf_counter()),
+    }
 
 
 def captures(settings: Fields, first: Path, second: Path) -> Fields:
