@@ -38,13 +38,13 @@ CARDS = {
 ALLOCATED = int(0.75 * 15e9)
 """The bytes that JAX takes of a T4's 15 GB."""
 WORKLOADS = {
-    "headline": (Workload(32, "dft"), 26, 150),
-    "large": (Workload(64, "dft"), 26, 150),
-    "random_phase": (Workload(32, "random_phase"), 32, 300),
+    "headline": (Workload(32, "dft"), 19, 75),
+    "large": (Workload(64, "dft"), 19, 75),
+    "random_phase": (Workload(32, "random_phase"), 28, 195),
 }
 """Each with the most kernels in an iteration, and the most bytes that they move per coefficient."""
 _LAUNCH = re.compile(r"%([\w.-]+) = (.*?) (?:fusion|custom-call|copy)\((.*?)\)")
-_BYTES = {"pred": 1, "c64": 8}
+_BYTES = {"pred": 1, "c64": 8, "s8": 0}  # Only the workspace of cuBLAS is s8.
 
 
 class Card(Devices):
@@ -87,6 +87,9 @@ def iteration_text(workload: Workload, card: Devices) -> tuple[str, int, int]:
     with numerics("float32"), tempfile.TemporaryDirectory() as folder:
         use = advance.lower(*arguments).compile({"xla_dump_to": folder}).memory_analysis()
         (file,) = Path(folder).glob("*gpu_after_optimizations.txt")
+        ptx = "".join(path.read_text() for path in Path(folder).glob("*.ptx"))
+        if ptx.count("fma.rn.f32") < ptx.count("mul.rn.f32") / 2:
+            sys.exit("The cosine's multiply-adds are not fused.")
         return file.read_text(), trials, use.argument_size_in_bytes + use.temp_size_in_bytes
 
 

@@ -90,8 +90,9 @@ def _words(key: PRNGKeyArray, shape: Shape, at: np.ndarray | None = None) -> tup
         # A CPU kernel has one output, so the bits of both words are carried in a complex number.
         return lax.complex(*(lax.bitcast_convert_type(word, jnp.float32) for word in words))
 
-    packed = stored(begin)
-    words = (lax.bitcast_convert_type(part, jnp.uint32) for part in (packed.real, packed.imag))
+    with jax.debug_nans(False):  # Some of those bits read as NaN.
+        packed = stored(begin)
+        words = [lax.bitcast_convert_type(part, jnp.uint32) for part in (packed.real, packed.imag)]
     return _rounds(key, *words, range(3, 5))
 
 

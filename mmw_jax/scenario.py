@@ -209,7 +209,7 @@ class Scenario(eqx.Module):
         return self._matrix(state.channel)
 
     def _virtual(self, state: Any) -> Matrix:
-        if (own := self.channel.virtual(state)) is not None:
+        if (own := self.channel.virtual_samples(state)) is not None:
             return own
         return self.link.to_time(to_virtual(self.link, self._matrix(state)))
 

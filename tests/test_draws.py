@@ -83,3 +83,9 @@ def test_a_samples_power_is_the_logarithm_of_its_first_word():
     words, _ = jax.jit(draws.threefry)(draws.trial_key(0, 0), np.arange(COUNT, dtype=np.uint32))
     level = ((np.asarray(words) >> 9) + 0.5) / 2**23
     np.testing.assert_allclose(abs(sample()) ** 2, -np.log(level), rtol=3e-5)
+
+
+def test_a_search_for_nans_finds_none_in_the_generator():
+    key = draws.trial_key(0, 0)
+    with jax.debug_nans(True), jax.disable_jit():
+        assert draws.uniform(key, (4096,)).min() > 0

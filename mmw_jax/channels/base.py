@@ -29,7 +29,7 @@ class Channel(Part):
         """H."""
         return state
 
-    def virtual(self, state: Any) -> Matrix | None:
+    def virtual_samples(self, state: Any) -> Matrix | None:
         """`link.to_time(to_virtual(link, H))`, if a model that moves has a faster way to it."""
         return None
 

@@ -113,7 +113,7 @@ class GaussMarkov(_Multipath):
         rx, tx = (jnp.moveaxis(end, -1, 0)[..., None] for end in (rays.rx, rays.tx))
         return rays._replace(samples=link.to_time(to_virtual(link, rx * hermitian(tx))))
 
-    def virtual(self, state: Rays) -> Matrix | None:
+    def virtual_samples(self, state: Rays) -> Matrix | None:
         if state.samples is None:
             return None
         return functools.reduce(jnp.add, map(jnp.multiply, state.paths.gains, state.samples))
