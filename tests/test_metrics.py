@@ -94,3 +94,32 @@ def test_beams_can_be_built_from_phase_shifters(channels, chains):
 def test_more_streams_than_chains_are_refused(channels):
     with pytest.raises(SettingError, match="data_streams: must be at most the 8 RF chains"):
         spectral_efficiency(channels[0], channels[0], LINK, 9, VARIANCE)
+
+
+@jax.jit
+def wideband_rates(channel, estimate):
+    scenario = Scenario.create(rx_array=(4, 4), tx_array=12, subcarriers=4, snr_db=10)
+    return SpectralEfficiency(2).measure(channel, estimate, scenario, None)
+
+
+def test_a_flat_channel_has_the_rates_of_one_subcarrier(channels):
+    estimates = channels + draws.complex_normal(draws.trial_key(1, 0), channels.shape)
+    turns = np.exp(1j * np.arange(4))[:, None, None]
+    found = wideband_rates(turns * channels[0], turns * estimates[0])
+    expected = np.array(rates(channels, estimates))[:, 0]
+    np.testing.assert_allclose([found["value"], found["perfect"]], expected, rtol=1e-4)
+
+
+def test_subcarriers_share_the_analogue_beams_but_not_the_baseband(channels):
+    paths = draw_paths(draws.trial_key(0, 0), LINK, 4)
+    rx, tx = map(np.asarray, paths.responses(LINK))
+    turns = np.exp(2j * np.pi * np.outer(np.arange(4), [0, 0.13, 0.41, 0.77]))
+    delayed = jnp.asarray(rx * (paths.gains * turns)[:, None] @ tx.conj().T)
+    loss = digital_rate(delayed, 2).mean() - wideband_rates(delayed, delayed)["perfect"]
+    assert 0 < loss < 0.2
+    # Beams of one subcarrier do not suit the others.
+    first = wideband_rates(delayed, delayed[np.zeros(4, int)])
+    assert first["value"] < first["perfect"] - 0.5
+    # Eight chains serve each of four unrelated channels, but not all of them at once.
+    unrelated = wideband_rates(channels[:4], channels[:4])["perfect"]
+    assert unrelated < rates(channels, channels)[1][:4].mean() - 0.2

@@ -58,7 +58,7 @@ class Pursuit(BatchEstimator):
 
         def extend(state: tuple[_Support, Array]) -> tuple[_Support, Bool[Array, ""]]:
             indices, basis, residual, matches, size = state[0]
-            best = lax.argmax(matches / energies, 0, jnp.int32)
+            best = grid.best(matches / energies)
             column = grid.columns(best[None]).dense()[:, 0]
             taken = power(product(residual, column.conj())).sum() / energies[best]
             share = _noise_share(grid, false_alarm, len(column) - size, count)

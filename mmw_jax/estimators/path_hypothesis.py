@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from mmw_jax.estimators.noise_fit import NoiseFit, Powers, pool
-from mmw_jax.estimators.path_model import CentredPaths, PathModel
+from mmw_jax.estimators.path_model import DELAY, CentredPaths, PathModel
 from mmw_jax.estimators.path_steps import Problem
 from mmw_jax.estimators.pooling import Pooled, Samples
 from mmw_jax.estimators.slots import in_use
@@ -82,7 +84,7 @@ class Hypothesis(NamedTuple):
 
         def again(state: tuple[Hypothesis, Array]) -> tuple[Hypothesis, Array]:
             current, rounds_left = state[0]._climbed(model), state[1] - 1
-            paths = current.problem(model).best_aliases()
+            paths = current._best_aliases(model)
             changed = (rounds_left > 0) & (paths.positions != current.paths.positions).any()
             moved = choose(changed, current._moved(model, paths), current)
             return moved, jnp.where(changed, rounds_left, 0)
@@ -124,6 +126,37 @@ class Hypothesis(NamedTuple):
 
         start = self, jnp.asarray(1e-3, float), jnp.int32(MAX_STEPS) * self.active.any()
         return model.while_loop(lambda state: state[2] > 0, step, start)[0]
+
+    def _best_aliases(self, model: PathModel) -> CentredPaths:
+        """The paths, with each cosine u replaced by u ∓ 2 where that is more likely.
+
+        At the carrier the two are one direction, and only squint tells them apart. No step leads
+        from one to the other. A cosine beyond ±1 is charged what it would cost to bring it back.
+        """
+        gains, positions = self.paths
+        aliases = positions - jnp.where(positions > 0, 2, -2)
+        signs = jnp.asarray((-1.0) ** (model.sizes - 1), float)
+        one_axis = np.eye(len(model.axes), dtype=bool)[:, None]
+
+        def gained(slot: tuple[CentredPaths, Array]) -> Float[Array, "1 axes"]:
+            path, alias = slot
+            others = self.predicted - model.predict(path)
+
+            def gain(replaced: CentredPaths) -> Array:
+                return self._replace(predicted=others + model.predict(replaced)).gain(model, self)
+
+            each = CentredPaths(signs[:, None] * path.gains, jnp.where(one_axis, alias, path.positions))
+            return jax.vmap(gain)(each)[None]
+
+        energies = power(gains) * model.energies(positions, self.problem(model).weighted)
+        curvature = jnp.asarray(np.pi**2 * (model.sizes**2 - 1) / 12, float) / self.noise.background
+        now, then = (jnp.maximum(jnp.abs(u) - 1, 0) ** 2 for u in (positions, aliases))
+        charge = energies[:, None] * curvature * (then - now)
+        better = in_use(gained, (self.paths, aliases), self.active) > charge
+        better &= self.active[:, None] & ~np.isin(model.axes, DELAY)
+        return CentredPaths(
+            gains * jnp.where(better, signs, 1).prod(axis=1), jnp.where(better, aliases, positions)
+        )
 
     def _moved(self, model: PathModel, paths: CentredPaths) -> "Hypothesis":
         return self._replace(paths=paths, predicted=model.predict(paths))

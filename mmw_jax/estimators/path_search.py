@@ -179,7 +179,7 @@ class Search(NamedTuple):
         profiles = power(jnp.fft.ifft(matches.T, points))
         scores = jnp.where(allowed, profiles.max(axis=1) / model.energies(directions, weighted), 0)
         best = lax.argmax(scores, 0, jnp.int32)
-        delay = lax.argmax(profiles[best], 0, jnp.int32).astype(float) * 2 / points
+        delay = jnp.asarray(2 * np.fft.fftfreq(points), float)[lax.argmax(profiles[best], 0, jnp.int32)]
         return directions[best].at[-1].set(delay)
 
     def _weakest(self, current: Hypothesis) -> Bool[Array, " paths"]:

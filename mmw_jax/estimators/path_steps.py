@@ -1,6 +1,6 @@
-"""Weighted least squares around given paths: a joint step, one more path, or a path's alias.
+"""Weighted least squares around given paths: a step on all of them, or one more path.
 
-All work on real columns, a measurement's two parts times the root of its precision. They pass over
+Both work on real columns, a measurement's two parts times the root of its precision. They pass over
 the subcarriers in turn, and over only those slots that are in use.
 """
 
@@ -12,10 +12,10 @@ from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Complex, Float
 
-from mmw_jax.estimators.path_model import DELAY, CentredPaths, PathModel, Subcarrier, Weighted
+from mmw_jax.estimators.path_model import CentredPaths, PathModel, Subcarrier, Weighted
 from mmw_jax.estimators.pooling import Factors
 from mmw_jax.estimators.slots import in_use
-from mmw_jax.fastmath import power, product
+from mmw_jax.fastmath import product
 
 SLOTS_PER_PRODUCT = 4
 
@@ -67,36 +67,6 @@ class Problem(NamedTuple):
         reduction = (second * x**2 - 2 * cross * x * y + first * y**2) / determinant
         gains = lax.complex(*jnp.unstack(jnp.where(energy > 0, match / energy, 0), axis=-1))
         return jnp.where(determinant > 0, reduction, 0), gains
-
-    def best_aliases(self) -> CentredPaths:
-        """The paths, with each cosine u replaced by u ∓ 2 where that fits better.
-
-        At the carrier the two are one direction, and only squint tells them apart. No step leads
-        from one to the other. A cosine beyond ±1 is charged what it would cost to bring it back.
-        """
-        model, (gains, positions) = self.model, self.paths
-        aliases = positions - jnp.where(positions > 0, 2, -2)
-        each = jnp.where(np.eye(len(model.axes), dtype=bool), aliases[:, None], positions[:, None])
-        signs = jnp.asarray((-1.0) ** (model.sizes - 1), float)
-
-        def cost(subcarrier: Subcarrier) -> Array:
-            def row(slot: tuple[Array, Array]) -> Array:
-                gain, choices = slot
-                rx, tx = model.columns(choices[0], subcarrier)
-                columns = self._real(Factors(gain * rx, tx))
-                change = columns[:, :1] - signs * columns[:, 1:]
-                return (change * (change + 2 * self._target(subcarrier)[:, None])).sum(axis=0)[None]
-
-            choices = jnp.concatenate([positions[:, None], each], axis=1)
-            return in_use(row, (gains, choices), self.active)
-
-        energies = power(gains) * model.energies(positions, self.weighted)
-        curvature = energies[:, None] * jnp.asarray(np.pi**2 * (model.sizes**2 - 1) / 12, float)
-        now, then = (jnp.maximum(jnp.abs(u) - 1, 0) ** 2 for u in (positions, aliases))
-        better = (model.band_sum(cost) < curvature * (now - then)) & ~np.isin(model.axes, DELAY)
-        return CentredPaths(
-            gains * jnp.where(better, signs, 1).prod(axis=1), jnp.where(better, aliases, positions)
-        )
 
     def _jacobian(self, subcarrier: Subcarrier) -> Float[Array, "parts unknowns"]:
         return self._real(self.model.jacobian(self.paths, self.active, subcarrier))
