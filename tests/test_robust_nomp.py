@@ -43,8 +43,7 @@ def test_a_step_and_a_candidates_worth_are_those_of_the_models_own_jacobian():
             gains = paths.gains + active * (step[0] + 1j * step[1])
             return model.predict(CentredPaths(gains, paths.positions + step[2:].T)).ravel()
 
-        weighted = model.weighted(jnp.asarray(residual), jnp.asarray(precisions))
-        problem = Problem(model, paths, jnp.asarray(active), weighted)
+        problem = Problem(model, paths, *map(jnp.asarray, (active, residual, precisions)))
         return (
             jax.jacfwd(moved)(jnp.zeros((5, 6))),
             problem.stepped(1e-9),

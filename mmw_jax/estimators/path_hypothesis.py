@@ -10,8 +10,8 @@ from jaxtyping import Array, Bool, Float
 from mmw_jax.estimators.noise_fit import NoiseFit, Powers, pool
 from mmw_jax.estimators.path_model import DELAY, CentredPaths, PathModel
 from mmw_jax.estimators.path_steps import Problem
+from mmw_jax.estimators.pieces import in_use
 from mmw_jax.estimators.pooling import Pooled, Samples
-from mmw_jax.estimators.slots import in_use
 from mmw_jax.fastmath import choose, power
 
 MAX_STEPS = 20
@@ -64,7 +64,7 @@ class Hypothesis(NamedTuple):
         """Least squares around these paths, with precisions in units of the background's."""
         weights = self.noise.precisions(self.powers(model)) * self.noise.background
         pooled = pool(self.residuals(model), jnp.where(robust, weights, 1))
-        return Problem(model, self.paths, self.active, model.weighted(*pooled))
+        return Problem(model, self.paths, self.active, *pooled)
 
     def gain(self, model: PathModel, other: "Hypothesis") -> Float[Array, ""]:
         """By how much this log-likelihood exceeds the other's."""
@@ -145,7 +145,9 @@ class Hypothesis(NamedTuple):
             def gain(replaced: CentredPaths) -> Array:
                 return self._replace(predicted=others + model.predict(replaced)).gain(model, self)
 
-            each = CentredPaths(signs[:, None] * path.gains, jnp.where(one_axis, alias, path.positions))
+            each = CentredPaths(
+                signs[:, None] * path.gains, jnp.where(one_axis, alias, path.positions)
+            )
             return jax.vmap(gain)(each)[None]
 
         energies = power(gains) * model.energies(positions, self.problem(model).weighted)

@@ -17,6 +17,7 @@ from jax import lax
 from jaxtyping import Array, Complex, Float, Int
 
 from mmw_jax.arrays import Link, Paths
+from mmw_jax.estimators.pieces import summed
 from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions
 from mmw_jax.fastmath import choose, exact_phasor, power, product, scaled
 
@@ -39,8 +40,7 @@ class Weighted(NamedTuple):
     residual: Complex[Array, "subcarriers groups rx_beams tx_beams"]
     """Each time sample times its precision, transformed."""
     precisions: Float[Array, "groups rx_beams tx_beams"]
-    """Their mean over time. With several subcarriers, curvatures are thus only approximate: that
-    costs a few more steps, and does not move the optimum."""
+    """Their mean over time, which is close enough to rank atoms by."""
 
 
 class PathModel(NamedTuple):
@@ -106,7 +106,7 @@ class PathModel(NamedTuple):
     def predict(self, paths: CentredPaths) -> Pooled:
         """The noiseless measurements."""
         found = self.on_subcarriers(lambda k: self.columns(paths.positions, k).combine(paths.gains))
-        return self.link.to_time(found.swapaxes(0, 1)) if self.link.band else found[0]
+        return self.link.to_time(found)
 
     def weighted(self, residual: Pooled, precisions: Precisions) -> Weighted:
         if not self.link.band:
@@ -121,7 +121,7 @@ class PathModel(NamedTuple):
             powers = Factors(*map(power, self.columns(positions, subcarrier)))
             return powers.correlate(weighted.precisions)
 
-        return self.band_sum(energy)
+        return summed(energy, self.link.subcarriers)
 
     def overlaps(self, first: Positions, second: Positions) -> Float[Array, "first second axes"]:
         """|ζ₁ᴴζ₂|² along each axis, at the carrier: the square of Dirichlet's kernel."""
@@ -147,24 +147,12 @@ class PathModel(NamedTuple):
         """
         return lax.while_loop(going, step, choose(self.observed.scale > 0, start, start))
 
-    def on_subcarriers(self, function: Callable[[Subcarrier], Array]) -> Array:
-        """`function` of each subcarrier in turn, stacked."""
-        if not self.link.band:
-            return function(0)[None]
-        return lax.map(function, jnp.arange(self.link.subcarriers, dtype=jnp.int32))
-
-    def band_sum(self, function: Callable[[Subcarrier], T]) -> T:
-        """The sum of `function` over the subcarriers, in the memory of one."""
+    def on_subcarriers(self, function: Callable[[Subcarrier], T]) -> T:
+        """`function` of each subcarrier in turn, with the band as the second axis."""
         if not self.link.band:
             return function(0)
-        function = jax.jit(function)  # So that it is traced once.
-
-        def add(subcarrier: Array, total: T) -> T:
-            return jax.tree.map(jnp.add, total, function(subcarrier))
-
-        first = jnp.int32(0)
-        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
-        return lax.fori_loop(first, jnp.int32(self.link.subcarriers), add, zeros)
+        found = lax.map(function, jnp.arange(self.link.subcarriers, dtype=jnp.int32))
+        return jax.tree.map(lambda values: values.swapaxes(0, 1), found)
 
 
 @functools.partial(jax.jit, static_argnums=0)  # Its many uses then share one trace.

@@ -27,6 +27,7 @@ from mmw_jax.estimators.path_model import (
     Subcarrier,
     Weighted,
 )
+from mmw_jax.estimators.pieces import summed
 from mmw_jax.fastmath import choose, power
 
 SPLIT_PENALTY = 0.6
@@ -162,7 +163,7 @@ class Search(NamedTuple):
             )
             return jnp.where((rx * tx.T).ravel() > NEAR, 0, scores)
 
-        scores = lax.fori_loop(jnp.int32(0), skip, set_aside, model.band_sum(score))
+        scores = lax.fori_loop(jnp.int32(0), skip, set_aside, summed(score, link.subcarriers))
         if not link.band:
             return positions(grid.best(scores))
         rows = scores.reshape(max(len(grid.rx_cosines), len(grid.tx_cosines)), -1)
@@ -176,10 +177,12 @@ class Search(NamedTuple):
         matches = model.on_subcarriers(
             lambda k: model.columns(directions, k).correlate(weighted.residual[k])
         )
-        profiles = power(jnp.fft.ifft(matches.T, points))
+        profiles = power(jnp.fft.ifft(matches, points))
         scores = jnp.where(allowed, profiles.max(axis=1) / model.energies(directions, weighted), 0)
         best = lax.argmax(scores, 0, jnp.int32)
-        delay = jnp.asarray(2 * np.fft.fftfreq(points), float)[lax.argmax(profiles[best], 0, jnp.int32)]
+        delay = jnp.asarray(2 * np.fft.fftfreq(points), float)[
+            lax.argmax(profiles[best], 0, jnp.int32)
+        ]
         return directions[best].at[-1].set(delay)
 
     def _weakest(self, current: Hypothesis) -> Bool[Array, " paths"]:

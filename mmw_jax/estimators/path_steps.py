@@ -1,7 +1,8 @@
 """Weighted least squares around given paths: a step on all of them, or one more path.
 
-Both work on real columns, a measurement's two parts times the root of its precision. They pass over
-the subcarriers in turn, and over only those slots that are in use.
+Both work on real columns: the two parts of each time sample, times the root of its precision. The
+weights cannot be averaged over time to spare that transform. The pilot is a chirp, so a poor fit
+can leave half the samples discounted, and steps with the mean weight then never reach those.
 """
 
 from typing import NamedTuple
@@ -10,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
-from jaxtyping import Array, Bool, Complex, Float
+from jaxtyping import Array, Bool, Complex, Float, Int
 
-from mmw_jax.estimators.path_model import CentredPaths, PathModel, Subcarrier, Weighted
-from mmw_jax.estimators.pooling import Factors
-from mmw_jax.estimators.slots import in_use
+from mmw_jax.estimators.path_model import CentredPaths, PathModel, Weighted
+from mmw_jax.estimators.pieces import in_use, summed
+from mmw_jax.estimators.pooling import Factors, Pooled, Precisions
 from mmw_jax.fastmath import product
+
+Piece = Int[Array, ""] | int
 
 SLOTS_PER_PRODUCT = 4
 
@@ -26,11 +29,17 @@ class Problem(NamedTuple):
     model: PathModel
     paths: CentredPaths
     active: Bool[Array, " paths"]
-    weighted: Weighted
+    residual: Pooled
+    precisions: Precisions
+
+    @property
+    def weighted(self) -> Weighted:
+        return self.model.weighted(self.residual, self.precisions)
 
     def stepped(self, damping: Float[Array, ""]) -> CentredPaths:
         """The paths after a Levenberg–Marquardt step."""
-        normal, gradient = self.model.band_sum(lambda k: self._normal(self._jacobian(k), k))
+        slopes = self._slopes()
+        normal, gradient = summed(lambda i: self._normal(self._real(slopes, i), i), self._pieces)
         scale, root = _factor(normal, damping)
         step = (scale * cho_solve((root, True), scale * gradient)).reshape(-1, len(self.active))
         gains, positions = self.paths
@@ -41,20 +50,29 @@ class Problem(NamedTuple):
     ) -> tuple[Float[Array, "paths each"], Complex[Array, "paths each"]]:
         """By how much each candidate would lower Σ precision·|residual|² if the paths gave way to
         it, and its gain if they did not. Only the `wanted` rows are sure to be computed."""
+        model, slopes, (slots, each, _) = self.model, self._slopes(), candidates.shape
+        positions = candidates.reshape(slots * each, -1)
+        columns = model.on_subcarriers(lambda k: model.columns(positions, k))
 
-        def sums(subcarrier: Subcarrier) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
-            jacobian = self._jacobian(subcarrier)
+        def sums(piece: Piece) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
+            jacobian, target = self._real(slopes, piece), self._target(piece)
 
-            def row(positions: Array) -> tuple[Array, Array, Array]:
-                rx, tx = self.model.columns(positions[0], subcarrier)
-                both = self._real(Factors(jnp.tile(rx, 2), jnp.concatenate([tx, 1j * tx], axis=-1)))
-                match, energy = product(self._target(subcarrier), both), (both**2).sum(axis=0)
-                overlap = product(both.reshape(len(both), 2, -1).T, jacobian)
-                return overlap[None], match.reshape(1, 2, -1).mT, energy.reshape(1, 2, -1).mT
+            def row(numbers: Array) -> tuple[Array, Array, Array]:
+                own = (lax.dynamic_slice_in_dim(x, numbers[0] * each, each, -1) for x in columns)
+                parts = self._real(Factors(*own), piece).reshape(2, -1, each)
+                both = jnp.stack([parts, jnp.stack([-parts[1], parts[0]])], axis=2)
+                both = both.reshape(-1, 2, each)
+                match, energy = product(target, both.reshape(-1, 2 * each)), (parts**2).sum((0, 1))
+                return (
+                    product(both.T, jacobian)[None],
+                    match.reshape(1, 2, -1).mT,
+                    energy[None, :, None],
+                )
 
-            return self._normal(jacobian, subcarrier), in_use(row, candidates, wanted)
+            numbers = jnp.arange(slots, dtype=jnp.int32)
+            return self._normal(jacobian, piece), in_use(row, numbers, wanted)
 
-        (normal, gradient), (overlap, match, energy) = self.model.band_sum(sums)
+        (normal, gradient), (overlap, match, energy) = summed(sums, self._pieces)
         scale, root = _factor(normal, 1e-3)
         rows = scale * jnp.concatenate([gradient[None], overlap.reshape(-1, len(scale))])
         rows = solve_triangular(root, rows.T, lower=True).T
@@ -68,11 +86,11 @@ class Problem(NamedTuple):
         gains = lax.complex(*jnp.unstack(jnp.where(energy > 0, match / energy, 0), axis=-1))
         return jnp.where(determinant > 0, reduction, 0), gains
 
-    def _jacobian(self, subcarrier: Subcarrier) -> Float[Array, "parts unknowns"]:
-        return self._real(self.model.jacobian(self.paths, self.active, subcarrier))
+    def _slopes(self) -> Factors:
+        return self.model.on_subcarriers(lambda k: self.model.jacobian(self.paths, self.active, k))
 
-    def _normal(self, jacobian: Array, subcarrier: Subcarrier) -> tuple[Array, Array]:
-        """One subcarrier's share of the normal equations."""
+    def _normal(self, jacobian: Array, piece: Piece) -> tuple[Array, Array]:
+        """One piece's share of the normal equations."""
         slots, size = len(self.active), min(SLOTS_PER_PRODUCT, len(self.active))
 
         def rows(numbers: Array) -> Array:
@@ -81,16 +99,27 @@ class Problem(NamedTuple):
             return product(columns.T, jacobian)
 
         normal = in_use(rows, jnp.arange(slots, dtype=jnp.int32), self.active, size).swapaxes(0, 1)
-        return normal.reshape(-1, normal.shape[-1]), product(self._target(subcarrier), jacobian)
+        return normal.reshape(-1, normal.shape[-1]), product(self._target(piece), jacobian)
 
-    def _real(self, columns: Factors) -> Float[Array, "parts columns"]:
-        rx, tx = columns.rx[:, :, None], columns.tx[:, None]
-        parts = jnp.stack([rx.real, rx.imag]) * tx.real + jnp.stack([-rx.imag, rx.real]) * tx.imag
-        return (parts * jnp.sqrt(self.weighted.precisions)[..., None]).reshape(-1, rx.shape[-1])
+    @property
+    def _pieces(self) -> int:
+        """A wideband block is taken one receive beam at a time, to bound the memory."""
+        return self.residual.shape[-2] if self.model.link.band else 1
 
-    def _target(self, subcarrier: Subcarrier) -> Float[Array, " parts"]:
-        residual, precisions = self.weighted.residual[subcarrier], self.weighted.precisions
-        return (jnp.stack([residual.real, residual.imag]) * lax.rsqrt(precisions)).ravel()
+    def _real(self, columns: Factors, piece: Piece) -> Float[Array, "parts columns"]:
+        dense = self._beams(columns.rx, piece)[..., None, :] * columns.tx[..., None, :, :]
+        dense = self.model.link.to_time(dense.reshape(*dense.shape[:-3], -1, dense.shape[-1]))
+        return self._whitened(dense.reshape(-1, dense.shape[-1]), piece)
+
+    def _target(self, piece: Piece) -> Float[Array, " parts"]:
+        return self._whitened(self._beams(self.residual, piece).reshape(-1, 1), piece)[:, 0]
+
+    def _whitened(self, columns: Complex[Array, "samples columns"], piece: Piece) -> Array:
+        roots = jnp.sqrt(self._beams(self.precisions, piece)).reshape(-1, 1)
+        return jnp.concatenate([roots * columns.real, roots * columns.imag])
+
+    def _beams(self, values: Array, piece: Piece) -> Array:
+        return lax.dynamic_slice_in_dim(values, piece, values.shape[-2] // self._pieces, axis=-2)
 
 
 def _factor(normal: Array, damping: Float[Array, ""] | float) -> tuple[Array, Array]:

@@ -12,9 +12,9 @@ from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.estimators.grid import FalseAlarm, Grid, Oversampling, dictionary_of
 from mmw_jax.estimators.noise_fit import NoiseFit, pool
+from mmw_jax.estimators.pieces import in_use
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.pooling import Observed, Pooled, Precisions, observe, observe_mean
-from mmw_jax.estimators.slots import in_use
 from mmw_jax.fastmath import choose, complex_product, in_turn_on_cpu, power, scaled
 from mmw_jax.operators import Matrix
 

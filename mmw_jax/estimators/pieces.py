@@ -1,4 +1,4 @@
-"""Work on a fixed number of slots that costs only as much as those in use."""
+"""Loops that take large arrays in pieces: over only the slots in use, or into a sum."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -33,3 +33,16 @@ def in_use(function: Callable[..., T], slots: Any, used: Bool[Array, " slots"], 
     like = jax.eval_shape(take, first)
     zeros = jax.tree.map(lambda x: jnp.zeros((len(used), *x.shape[1:]), x.dtype), like)
     return lax.fori_loop(first, jnp.where(used, passes, 0).max(), fill, zeros)
+
+
+def summed(function: Callable[[Any], T], count: int) -> T:
+    """The sum of `function` over 0 to `count` − 1, in the memory of one term."""
+    if count == 1:
+        return function(0)
+    function, first = jax.jit(function), jnp.int32(0)
+
+    def add(index: Array, total: T) -> T:
+        return jax.tree.map(jnp.add, total, function(index))
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
+    return lax.fori_loop(first, jnp.int32(count), add, zeros)
