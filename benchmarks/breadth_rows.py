@@ -47,7 +47,7 @@ class Row(NamedTuple):
 
     def config(self, size: Size, folder: Path, backend: str = "cpu") -> dict[str, Any]:
         """Its config at that size. The files that it reads are made in `folder`."""
-        found = {"estimators": [BASELINE]} | self.changes
+        found: dict[str, Any] = {"estimators": [BASELINE]} | self.changes
         if "subcarriers" in found:
             size = Size(*([-(-end[0] // 2), *end[1:]] for end in size))
         shape = math.prod(size.rx_array), math.prod(size.tx_array)

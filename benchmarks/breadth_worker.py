@@ -32,9 +32,9 @@ def _timed(found: Fields, name: str) -> Iterator[None]:
     """Records the time taken, and that in which any thread was tracing, lowering or compiling."""
     spans: list[tuple[float, float]] = []
 
-    def listen(event: str, start: float, end: float, **_: Any) -> None:
+    def listen(event: str, start_time: float, end_time: float, **kwargs: Any) -> None:
         if event.startswith("/jax/core/compile/"):
-            spans.append((start, end))
+            spans.append((start_time, end_time))
 
     jax.monitoring.register_event_time_span_listener(listen)
     began = time.perf_counter()

@@ -11,7 +11,7 @@ import xarray as xr
 
 import mmw_jax
 from mmw_jax import theory
-from mmw_jax.noise import BernoulliGaussian
+from mmw_jax.noise.base import Mixture
 
 STEP = 0.007
 RATIOS = (10, 15, 30, 100, 1000)
@@ -57,7 +57,7 @@ def measure(
     found = {}
     for name, case in cases.items():
         p, ratio, snr = case.values()
-        information = theory.fisher_information(BernoulliGaussian(p, ratio).mixture())
+        information = theory.fisher_information(Mixture(np.array([1 - p, p]), np.array([1, ratio])))
         limit = 10 * np.log10(STEP / (2 - STEP) / information) - snr
         lms, auto = (results.sel(case=name, estimator=label) for label in ("lms", "auto_mcc"))
         level = lms.mse_db.item() + 3

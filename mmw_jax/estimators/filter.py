@@ -19,7 +19,7 @@ from mmw_jax.estimators.frame import Frame
 from mmw_jax.estimators.schedules import Constant, Schedule
 from mmw_jax.fastmath import inverse_magnitude, scaled, stored
 from mmw_jax.operators import Beamspace, Block, Matrix, Sensing, from_virtual
-from mmw_jax.parts import for_theory, replaced, settings
+from mmw_jax.parts import for_theory, replaced, settings, shared
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import InputError, NonNegative, Positive
 
@@ -35,10 +35,6 @@ class Fit(NamedTuple):
         return self.predicted + self.error
 
 
-def _shared(default: Any) -> Any:
-    return eqx.field(default=default, kw_only=True, metadata={"shared": True})
-
-
 class Weight(Estimator):
     """The real factor Θ by which the filter scales each entry of the error.
 
@@ -47,17 +43,17 @@ class Weight(Estimator):
 
     default_domain: ClassVar[str] = "beamspace"
 
-    step_size: Positive | None = _shared(None)
+    step_size: Positive | None = shared(None)
     """μ. Default: the experiment's `step_size`."""
-    schedule: Schedule = _shared(Constant())
+    schedule: Schedule = shared(Constant())
     """How μ changes from block to block."""
-    momentum: Annotated[float, Ge(0), Lt(1)] | None = _shared(None)
+    momentum: Annotated[float, Ge(0), Lt(1)] | None = shared(None)
     """The share of the previous update that is added to each new one. Default: none."""
-    zero_attraction: NonNegative | None = _shared(None)
+    zero_attraction: NonNegative | None = shared(None)
     """ρ of an ℓ₁ penalty: each step also moves a coefficient by μρ towards zero. Default: none."""
-    warm_start: Annotated[int, Ge(0), Le(10**9)] = _shared(0)
+    warm_start: Annotated[int, Ge(0), Le(10**9)] = shared(0)
     """The number of first iterations that run as LMS."""
-    error_domain: Literal["beamspace", "measurement"] | None = _shared(None)
+    error_domain: Literal["beamspace", "measurement"] | None = shared(None)
     """Where Θ weights the error. Default: `beamspace`, but for `auto_mcc` or many subcarriers."""
 
     def init(self, key: PRNGKeyArray, shape: Shape) -> Any:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from mmw_jax.estimators.noise_fit import NoiseFit, Powers, pool
@@ -148,7 +148,7 @@ class Hypothesis(NamedTuple):
             each = CentredPaths(
                 signs[:, None] * path.gains, jnp.where(one_axis, alias, path.positions)
             )
-            return jax.vmap(gain)(each)[None]
+            return lax.map(gain, each)[None]
 
         energies = power(gains) * model.energies(positions, self.problem(model).weighted)
         curvature = jnp.asarray(np.pi**2 * (model.sizes**2 - 1) / 12, float) / self.noise.background

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,8 @@ _LAYOUTS = ("bkrt", "brtk", "rtkb", "kbrt", "krtb", "rtbk")
 _MATLAB_LAYOUTS = ("rtkb", "krtb", "rtbk", "bkrt", "brtk", "kbrt")
 
 
-class Subcarriers(NamedTuple):
+@dataclass(frozen=True)
+class Subcarriers:
     """What the user says of that axis."""
 
     count: int = 1
