@@ -165,7 +165,14 @@ def _jit(
         return function(structure.fill(leaves), *arguments)
 
     rest = (0,) * carried + (None,) * shared
-    by_point = jax.vmap(one, ([0 if v else None for v in varying], None, *rest), axis_size=points)
+
+    def alone(leaves: list[Any], trial: Any, *arguments: Any) -> Any:
+        """Within a loop, XLA copies arrays to move an axis of length 1."""
+        own = jax.tree.map(lambda x: x[0], arguments[:carried])
+        return jax.tree.map(lambda x: jax.numpy.asarray(x)[None], one(leaves, trial, *own, *arguments[carried:]))
+
+    axes = [0 if v else None for v in varying], None, *rest
+    by_point = jax.vmap(one, axes, axis_size=points) if points > 1 else alone
     split, whole = PartitionSpec(TRIAL_AXIS), PartitionSpec()
     sharded = jax.shard_map(
         jax.vmap(by_point, (None, 0, *rest)),
