@@ -113,10 +113,14 @@ def delayed(
     """
     orders, band = np.arange(_DELAY_TERMS)[:, None], np.fft.ifftshift(link.frequencies)
     gains = np.where(orders, 2, 1) * (-1j) ** orders * special.jv(orders, np.pi * band)
-    impulses, delays = (jnp.moveaxis(values, 0, -1) for values in (impulses, delays))
+    shape, count = impulses.shape, len(impulses)
+    # Time goes last for the FFT, and the arrays are flat, so that a CPU vectorises their products.
+    impulses, delays = (
+        stored(lambda x: x.reshape(count, -1).T, x).ravel() for x in (impulses, delays)
+    )
     chebyshev = [jnp.ones_like(delays), 2 * delays]
     while len(chebyshev) < _DELAY_TERMS:
         chebyshev.append(4 * delays * chebyshev[-1] - chebyshev[-2])
-    terms = zip(gains, chebyshev, strict=True)
-    spectrum = sum(gain * jnp.fft.fft(scaled(weight, impulses)) for gain, weight in terms)
-    return jnp.moveaxis(jnp.fft.ifft(spectrum), -1, 0)
+    terms = (stored(scaled, weight, impulses).reshape(-1, count) for weight in chebyshev)
+    spectrum = sum(gain * jnp.fft.fft(term) for gain, term in zip(gains, terms, strict=True))
+    return jnp.fft.ifft(spectrum).T.reshape(shape)
