@@ -109,7 +109,8 @@ def part_rows() -> Iterator[Row]:
 
 def named_rows() -> Iterator[Row]:
     """Those that no rule finds."""
-    yield _row("dictionary", "dictionary", oversampling=2)
+    yield (fine := _row("dictionary", "dictionary", oversampling=2))
+    yield Row(f"mcc, {fine.name}", fine.changes | _row("estimators", "mcc").changes)
     yield from (_row("training", name, redraw=True) for name in ("hybrid", "random_phase"))
     yield Row(CAPTURE, ONE_BLOCK)
 

@@ -31,7 +31,8 @@ def draw(scenario: Scenario, trials: int, devices: Devices) -> theory.Draws:
 
 
 def _program(scenario: Scenario, devices: Devices) -> Program:
-    return Program([scenario.channels_and_beams()], _entries(scenario), devices.local())
+    models = [scenario.channels_and_beams()]
+    return Program(models, _entries(scenario), devices.local(), one_block=True)
 
 
 def _drawn(scenario: Scenario, trial: jax.Array) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
@@ -27,8 +28,11 @@ _CPU_OPTIONS = {
 }
 
 
-def compiler_options(devices: Devices) -> dict[str, Any] | None:
-    return _CPU_OPTIONS if devices.backend == "cpu" else None
+def compiler_options(devices: Devices, one_block: bool = False) -> dict[str, Any] | None:
+    """XLA's older code generator takes a third less time, but is slow in a loop over blocks."""
+    older = one_block and jax.__version_info__ < (0, 11)
+    options = _CPU_OPTIONS | ({"xla_cpu_use_fusion_emitters": False} if older else {})
+    return options if devices.backend == "cpu" else None
 
 
 def coefficients(scenario: Scenario) -> int:
@@ -42,11 +46,17 @@ class Program:
 
     Only the numbers that differ among them get an axis of points. All that depends on none of
     those, such as the noise draws in a sweep over SNR, is then computed once for all points.
-    `size` is the entries in the largest array of one model's trial.
+    `size` is the entries in the largest array of one model's trial, and `one_block` says that no
+    function loops over pilot blocks.
     """
 
     def __init__(
-        self, models: Sequence[Any], size: int, devices: Devices, precision: str = "float32"
+        self,
+        models: Sequence[Any],
+        size: int,
+        devices: Devices,
+        precision: str = "float32",
+        one_block: bool = False,
     ) -> None:
         self.devices, self.precision, self.load = devices, precision, size * len(models)
         columns = list(zip(*map(traced_leaves, models), strict=True))
@@ -54,7 +64,7 @@ class Program:
         self.host_leaves = [
             np.asarray(c if v else c[0]) for c, v in zip(columns, varying, strict=True)
         ]
-        self._key = Structure.of(models[0]), tuple(varying), len(models)
+        self._key = Structure.of(models[0]), tuple(varying), len(models), one_block
         self._has_user_code = has_user_code(models[0])
 
     @functools.cached_property
@@ -160,6 +170,7 @@ def _jit(
     structure: Structure,
     varying: tuple[bool, ...],
     points: int,
+    one_block: bool,
 ) -> Any:
     def one(leaves: list[Any], *arguments: Any) -> Any:
         return function(structure.fill(leaves), *arguments)
@@ -169,7 +180,9 @@ def _jit(
     def alone(leaves: list[Any], trial: Any, *arguments: Any) -> Any:
         """Within a loop, XLA copies arrays to move an axis of length 1."""
         own = jax.tree.map(lambda x: x[0], arguments[:carried])
-        return jax.tree.map(lambda x: jax.numpy.asarray(x)[None], one(leaves, trial, *own, *arguments[carried:]))
+        return jax.tree.map(
+            lambda x: jnp.asarray(x)[None], one(leaves, trial, *own, *arguments[carried:])
+        )
 
     axes = [0 if v else None for v in varying], None, *rest
     by_point = jax.vmap(one, axes, axis_size=points) if points > 1 else alone
@@ -183,7 +196,8 @@ def _jit(
     )
     # A function with shared arguments is a loop's body, and returns its state anew.
     donated = range(2, 2 + carried) if shared else ()
-    return jax.jit(sharded, donate_argnums=donated, compiler_options=compiler_options(devices))
+    options = compiler_options(devices, one_block)
+    return jax.jit(sharded, donate_argnums=donated, compiler_options=options)
 
 
 _jit_once = functools.lru_cache(maxsize=256)(_jit)

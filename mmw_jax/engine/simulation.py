@@ -217,10 +217,11 @@ class Simulation(Program):
         self.adaptive = first.estimator.is_adaptive()
         length = stride(first.blocks, devices.backend) if self.adaptive else 1
         models = [cell.model._replace(stride=length) for cell in cells]
-        super().__init__(models, coefficients(first.scenario), devices, precision)
+        one_block = not self.adaptive and first.blocks == 1
+        super().__init__(models, coefficients(first.scenario), devices, precision, one_block)
         self.recorded = np.array([0, first.blocks]) if first.recorded is None else first.recorded
         # The first states are two programs, so that all estimators share that of the scenario.
-        self.scenarios = Program([cell.scenario for cell in cells], 1, devices, precision)
+        self.scenarios = Program([c.scenario for c in cells], 1, devices, precision, one_block=True)
         self.start_scenario = self.scenarios.jitted(_start_scenario)
         self.solve, self.start_estimator = self.jitted(whole), self.jitted(_start_estimator)
         self.advance, self.finish = self.jitted(_advance, 1, 2), self.jitted(_finish, 1)
