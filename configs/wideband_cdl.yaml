@@ -1,7 +1,7 @@
 # Error against SNR on 3GPP's CDL channels, from one compressive block of OFDM symbols.
 # A and C have no line of sight, and D has a strong one.
 seed: 0
-trials: {cpu: 8, gpu: 256, tpu: 256}
+trials: {cpu: 6, gpu: 256, tpu: 256}
 iterations: 1
 array: [8, 4]
 subcarriers: 16

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+from matplotlib.ticker import EngFormatter
 
 QUANTITIES = {
     "mse_db": "MSE (dB)",
@@ -33,8 +34,14 @@ _SETTINGS = {
     "features": ("Random features", "features"),
     "paths": ("Paths", "paths"),
     "beams": ("Beams", "beams"),
+    "subcarriers": ("Subcarriers K", "K"),
+    "bandwidth_hz": ("Bandwidth B (Hz)", "B"),
+    "carrier_hz": ("Carrier (Hz)", "carrier"),
+    "max_delay_ns": ("Longest delay (ns)", "longest delay"),
+    "delay_spread_ns": ("Delay spread (ns)", "delay spread"),
     "spectral_efficiency": ("Spectral efficiency (bit/s/Hz)", "rate"),
 }
+_UNITS = {"snr_db": " dB", "max_delay_ns": " ns", "delay_spread_ns": " ns"}
 
 
 def title(key: str) -> str:
@@ -54,6 +61,8 @@ def describe(values: Mapping[str, Any], labels: Mapping[str, str] | None = None)
     'mine, SNR = 20 dB, p = 0.1, mild'
     >>> describe({"estimator": "mine", "noise.probability": 0.1}, {"mine": "A", "probability": "ε"})
     'A, ε = 0.1'
+    >>> describe({"channel.model": "C", "bandwidth_hz": 4e8, "channel.delay_spread_ns": 30})
+    'model = C, B = 400 MHz, delay spread = 30 ns'
     """
     parts = [_one(k, v, labels or {}) for k, v in values.items() if not pd.isna(v) and v != ""]
     return ", ".join(filter(None, parts))
@@ -63,12 +72,15 @@ def _one(key: str, value: Any, labels: Mapping[str, str]) -> str:
     last = key.rpartition(".")[2]
     symbol = labels.get(key, labels.get(last, _SETTINGS.get(last, (last, last))[1]))
     if not isinstance(value, str):
-        return f"{symbol} = {value:.10g}{' dB' if last == 'snr_db' else ''}"
+        if last.endswith("_hz"):
+            return f"{symbol} = {EngFormatter('Hz')(value)}"
+        return f"{symbol} = {value:.10g}{_UNITS.get(last, '')}"
     if value in labels:
         return labels[value]
     if last.endswith("array"):
         return f"{symbol} {value}"
-    return f"{symbol} = {value}" if value in ("true", "false", "none", "exact") else value
+    unclear = last == "model" or value in ("true", "false", "none", "exact")
+    return f"{symbol} = {value}" if unclear else value
 
 
 def file_name(key: str) -> str:
