@@ -1,3 +1,5 @@
+import gc
+
 import jax
 import matplotlib
 
@@ -7,3 +9,4 @@ from mmw_jax.engine.devices import claim_cores
 jax.config.update("jax_num_cpu_devices", 2)
 claim_cores()
 matplotlib.use("Agg")
+gc.set_threshold(100_000)  # As the command does: tracing makes many objects that live on.

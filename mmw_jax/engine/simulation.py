@@ -15,7 +15,7 @@ from jax import lax
 
 from mmw_jax import tracing
 from mmw_jax import trial as core
-from mmw_jax.engine.devices import Devices
+from mmw_jax.engine.devices import Devices, one_blas_thread
 from mmw_jax.engine.overlap import Background, call, executable
 from mmw_jax.engine.program import CHUNK_COEFFICIENTS, Program, coefficients
 from mmw_jax.metrics import Metric, columns
@@ -270,8 +270,8 @@ class Simulation(Program):
         """Compiles all that a chunk of this size calls, so that a timing leaves it out."""
         for future in self.compile(chunk):
             future.result()
-        if self.adaptive:
-            with numerics(self.precision):
+        with numerics(self.precision), one_blas_thread():
+            if self.adaptive:
                 self._iterate(np.zeros(1), self.indices(np.zeros(1), chunk), self.recorded[:1])
 
     def start(self, indices: jax.Array) -> core.State:
