@@ -1,4 +1,4 @@
-# Every estimator on the same 64 blocks, without impulses and with them.
+# Each kind of estimator on the same 64 blocks, without impulses and with them.
 # The filters' steps fall as 1/n, which suits a still channel. Compare them by final_mse_db.
 seed: 0
 trials: {cpu: 32, gpu: 2048, tpu: 2048}
@@ -11,6 +11,7 @@ noise: {type: bernoulli_gaussian, variance_ratio: 100}
 estimators:
   ls: {type: ls}
   lms: {type: lms, schedule: &fast {type: harmonic, half_life: 1}}
+  auto_kalman: {type: auto_kalman}
   auto_mcc: {type: auto_mcc, schedule: *fast}
   # Two blocks of LMS bring the error within reach of a weight with a fixed scale. Each scale and
   # half-life is the best on a coarse grid, with impulses and at another seed.

@@ -190,3 +190,8 @@ def in_turn_on_cpu(function: Callable[..., T], *arrays: Any) -> T:
 def choose(condition: jax.Array, first: T, second: T) -> T:
     """`first` if `condition` holds, and `second` otherwise."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
+
+
+def total(values: Inexact[Array, "..."]) -> Inexact[Array, ""]:
+    """The sum, as a product. For `sum`, a CPU would run each operation before it on its own."""
+    return product(values.ravel(), jnp.ones(values.size, values.dtype))

@@ -5,14 +5,15 @@ the default dictionary. Every method broadcasts over a leading axis of subcarrie
 """
 
 import abc
-from typing import final
+from typing import ClassVar, final
 
 import equinox as eqx
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Complex, Float
 
 from mmw_jax.arrays import Dictionary, Geometry, Link
-from mmw_jax.fastmath import complex_product, hermitian, product, sandwich
+from mmw_jax.fastmath import complex_product, hermitian, product, sandwich, scaled
 
 Matrix = Complex[Array, "rx tx"]
 Beamspace = Complex[Array, "rx_atoms tx_atoms"]
@@ -43,6 +44,8 @@ class Sensing(eqx.Module):
     link: eqx.AbstractVar[Link]
     combiner: eqx.AbstractVar[Complex[Array, "rx rx_beams"]]
     precoder: eqx.AbstractVar[Complex[Array, "tx tx_beams"]]
+    is_identity: ClassVar[bool] = False
+    """Whether Y = V."""
 
     @property
     @abc.abstractmethod
@@ -65,6 +68,10 @@ class Sensing(eqx.Module):
         """The adjoint of `measure_virtual`."""
         return to_virtual(self.link, self.backproject(measurements))
 
+    def factors(self) -> tuple[Complex[Array, "rx_beams rx"], Complex[Array, "tx tx_beams"]]:
+        """The two matrices of Y = left·V·right."""
+        return KroneckerSensing(self.link, self.combiner, self.precoder).factors()
+
     def apply(self, beamspace: Beamspace) -> Measurements:
         """Q·x."""
         if self.link.dictionary.unitary:
@@ -80,8 +87,22 @@ class Sensing(eqx.Module):
     def largest_eigenvalue(self) -> Float[Array, ""]:
         """λ_max of QᴴQ."""
         ends = zip((self.combiner, self.precoder), self.link.atoms(), strict=True)
-        rx, tx = (jnp.linalg.norm(product(hermitian(beams), atoms), 2) for beams, atoms in ends)
-        return (rx * tx) ** 2
+        rx, tx = (_largest_gain(complex_product(hermitian(beams), atoms)) for beams, atoms in ends)
+        return rx * tx
+
+
+def _largest_gain(matrix: Complex[Array, "rows columns"]) -> Float[Array, ""]:
+    """The square of its largest singular value, to 1e-4, by a high power of its Gram matrix.
+
+    It is taken for each block of redrawn beams, where an SVD would cost ten times the filter.
+    """
+    gram = complex_product(matrix, hermitian(matrix))
+
+    def unit(values: Array) -> Array:
+        return scaled(1 / jnp.maximum(jnp.trace(values).real, 1e-30), values)
+
+    high = lax.fori_loop(0, 12, lambda _, x: unit(complex_product(x, x)), unit(gram))
+    return (high.conj() * gram).real.sum()
 
 
 class _FactoredSensing(Sensing):
@@ -94,6 +115,9 @@ class _FactoredSensing(Sensing):
     @property
     def shape(self) -> tuple[int, int]:
         return self.left.shape[-2], self.right.shape[-1]
+
+    def factors(self) -> tuple[Array, Array]:
+        return self.left, self.right
 
     def measure_virtual(self, virtual: Matrix) -> Measurements:
         return sandwich(self.left, virtual, self.right)
@@ -136,6 +160,8 @@ class MixedDftSensing(_FactoredSensing):
 @final
 class IdentitySensing(Sensing):
     """The DFT beams, so that Y = V. With the default dictionary, Q = I."""
+
+    is_identity: ClassVar[bool] = True
 
     link: Link
 

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
@@ -184,8 +185,11 @@ def fifth(recorded: np.ndarray, number: int = 5) -> np.ndarray:
 
 def start(scenario: Scenario, estimator: AdaptiveEstimator, trial: ArrayLike) -> State:
     """The state of an adaptive estimator's trial before its first block."""
-    first, estimator = scenario.init(trial), for_link(estimator, scenario.link)
-    return State(first, estimator.init(first.sensing, scenario.key(trial, "estimator state")))
+    given, key = (
+        _pilots(scenario, trial, 1, estimator.uses_oracle),
+        scenario.key(trial, "estimator state"),
+    )
+    return State(given.cursor, for_link(estimator, scenario.link).init_from(given, key))
 
 
 def step(
@@ -244,14 +248,24 @@ def pilots(
 
     A block that only repeats another, noise included, is left out: it is no further evidence.
     """
-    source, blocks = scenario.source(trial), scenario.distinct_blocks(blocks)
-    first = last = scenario.init(trial)
+    given = _pilots(scenario, trial, scenario.distinct_blocks(blocks), oracle)
+    last = given.cursor
     if scenario.channel.moves:
-        last = lax.fori_loop(0, blocks, lambda index, state: source(state, index)[0], first)
-    variances = scenario.noise_variance, scenario.background_variance
-    told = oracle and Oracle(scenario.channel.true_paths(last.channel), *variances)
-    redrawn = scenario.training.redrawn
-    return scenario.truth(last), Pilots(blocks, first.sensing, redrawn, source, first, told or None)
+        last = lax.fori_loop(0, given.count, lambda n, state: given.source(state, n)[0], last)
+        given = dataclasses.replace(given, oracle=given.oracle and _oracle(scenario, last))
+    return scenario.truth(last), given
+
+
+def _pilots(scenario: Scenario, trial: ArrayLike, count: int, oracle: bool) -> Pilots:
+    first, source = scenario.init(trial), scenario.source(trial)
+    told = _oracle(scenario, first) if oracle else None
+    return Pilots(count, first.sensing, scenario.training.redrawn, source, first, told)
+
+
+def _oracle(scenario: Scenario, state: ScenarioState) -> Oracle:
+    channel, variances = scenario.channel, (scenario.noise_variance, scenario.background_variance)
+    paths = channel.true_paths(state.channel)
+    return Oracle(paths, *variances, scenario.noise.impulses(), channel.speed())
 
 
 def estimate(
@@ -271,7 +285,7 @@ def estimate(
         cursor, block = pilots.source(carry[0], index % pilots.count)
         return cursor, _update(estimator, carry[1], block, fold_in(stream(key, "estimator"), index))
 
-    first = pilots.cursor, estimator.init(pilots.sensing, stream(key, "estimator state"))
+    first = pilots.cursor, estimator.init_from(pilots, stream(key, "estimator state"))
     _, last = lax.fori_loop(0, iterations or pilots.count, take, first)
     return checked_estimate(estimator.estimate(last, pilots.link), pilots.sensing)
 

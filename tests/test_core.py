@@ -36,7 +36,8 @@ def assert_slopes(error, at, step):
 )
 def test_every_estimator_equals_the_sweep_and_has_both_derivatives(name):
     iterations = 60 if as_estimator(name).is_adaptive() else 3
-    estimator = {"type": name} | ({"step_size": 0.1} if iterations == 60 else {})
+    stepped = "step_size" in parts.settings(parts.built_in(Estimator)[name])
+    estimator = {"type": name} | ({"step_size": 0.1} if stepped else {})
     settings = SETTINGS | ({} if iterations == 60 else {"training": PHASES})
     scenario = Scenario.create(**settings)
 

@@ -26,8 +26,9 @@ from mmw_jax.estimators import BatchEstimator, Estimator
 
 ALL = parts.built_in(Estimator)
 BATCH = [name for name, cls in ALL.items() if issubclass(cls, BatchEstimator)]
-LINEAR = ["lms", "ls", "lmmse", "oracle_ls"]
-WITH_A_SCALE = ["lmmse", "robust_lmmse", "mcc", "rff_mcc", "generalized_mcc", "huber", "sign"]
+LINEAR = ["lms", "rls", "ls", "lmmse", "oracle_ls"]
+WITH_A_SCALE = ["lmmse", "robust_lmmse", "oracle_kalman", "mcc", "rmcc", "rff_mcc"]
+WITH_A_SCALE += ["generalized_mcc", "huber", "sign"]
 """These have a prior or a setting in the channel's units."""
 
 RNG = np.random.default_rng(0)
@@ -96,7 +97,13 @@ def test_a_linear_estimator_is_linear(name):
 
 @pytest.mark.parametrize(
     ("robust", "plain"),
-    [("auto_mcc", "lms"), ("robust_sbl", "sbl"), ("robust_nomp", "omp"), ("robust_lmmse", "lmmse")],
+    [
+        ("auto_mcc", "lms"),
+        ("auto_kalman", "rls"),
+        ("robust_sbl", "sbl"),
+        ("robust_nomp", "omp"),
+        ("robust_lmmse", "lmmse"),
+    ],
 )
 def test_a_robust_estimator_ignores_impulses(robust, plain):
     flags = np.random.default_rng(1).random(NOISE.shape) < 0.05
@@ -152,7 +159,7 @@ def test_all_run_in_the_engine_on_the_same_pilots_under_redrawn_beams():
             "tx_array": 4,
             "training": {"type": "hybrid", "rx_beams": 5, "tx_beams": 3, "redraw": True},
             "channel": {"type": "geometric", "on_grid": True},
-            "estimators": {name: {"type": name} for name in ALL},
+            "estimators": {name: {"type": name} for name in ALL if name not in ("rls", "rmcc")},
         },
         quiet=True,
     )
@@ -160,4 +167,9 @@ def test_all_run_in_the_engine_on_the_same_pilots_under_redrawn_beams():
     assert (table.measurements == 300 * 15).all()
     assert (table.mse_db < -15).all()
     assert (table.mse_db[BATCH] < table.mse_db["lms"] - 10).all()
-    assert set(table.index[table.oracle == 1]) == {"lmmse", "oracle_ls", "robust_lmmse"}
+    assert set(table.index[table.oracle == 1]) == {
+        "lmmse",
+        "oracle_ls",
+        "robust_lmmse",
+        "oracle_kalman",
+    }

@@ -38,6 +38,11 @@ class Channel(Part):
         """The paths whose sum is exactly H, for bounds and oracles, if there are such."""
         return None
 
+    @for_theory
+    def speed(self) -> Any:
+        """1 − a², if nothing moves but the paths' gains, with the correlation a between blocks."""
+        return None if self.moves else 0.0
+
     @property
     def moves(self) -> bool:
         return type(self).step is not Channel.step

@@ -118,9 +118,15 @@ class GaussMarkov(_Multipath):
             return None
         return functools.reduce(jnp.add, map(jnp.multiply, state.paths.gains, state.samples))
 
+    @property
+    def _decay(self) -> Any:
+        return 1 - self.coefficient if self.decay is None else self.decay
+
+    def speed(self) -> Any:
+        return self._decay * (2 - self._decay)
+
     def step(self, state: Rays, key: PRNGKeyArray, link: Link) -> Rays:
-        decay = 1 - self.coefficient if self.decay is None else self.decay
-        variance = decay * (2 - decay) * (link.rx.size * link.tx.size / self.paths)
+        decay, variance = self._decay, self.speed() * (link.rx.size * link.tx.size / self.paths)
         innovation = scaled(jnp.sqrt(variance), draws.complex_normal(key, (self.paths,)))
         # The decay alone can be below a gain's last digit; added to the innovation, it counts.
         gains = state.paths.gains + (innovation - scaled(decay, state.paths.gains))

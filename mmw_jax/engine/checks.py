@@ -62,10 +62,16 @@ def check(cell: Cell, precision: str) -> None:
                 check_draws(whole, model)
             elif not estimator.is_adaptive():
                 largest_array(model, precision)
+            elif estimator.refuses_some_pilots:
+                tracing.trace(_start, model)
         for label, metric in cell.metrics.items():
             if tracing.has_user_code(metric):
                 with explained(f"metrics.{label}", metric):
                     check_draws(_measure, (scenario, metric))
+
+
+def _start(model: Any, trial: jax.Array) -> Any:
+    return core.start(model.scenario, model.estimator, trial)
 
 
 def _first_block(scenario: Scenario, trial: jax.Array) -> Any:

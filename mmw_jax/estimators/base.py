@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.pilots import Pilots
-from mmw_jax.operators import Block, Matrix, Sensing
+from mmw_jax.operators import Block, Matrix, Sensing, from_virtual
 from mmw_jax.parts import Part, for_theory, make, replaced, settings, settings_of
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Count, SettingError
@@ -30,7 +30,7 @@ class Estimator(Part):
     """A channel estimator. Its methods here tell the rest of the package what it is."""
 
     uses_oracle: ClassVar[bool] = False
-    """Set by a batch estimator that reads `Pilots.oracle`. The results mark it."""
+    """Set by an estimator that reads `Pilots.oracle`. The results mark it."""
     wideband: ClassVar[bool] = False
     """Set by one that takes the time samples of all subcarriers. Any other runs on each alone."""
 
@@ -109,9 +109,16 @@ class Estimator(Part):
 class AdaptiveEstimator(Estimator):
     """An estimator that takes one block at a time, and so has a learning curve."""
 
+    refuses_some_pilots: ClassVar[bool] = False
+    """Set by one whose `init_from` may raise `SettingError`. A run tries that before it starts."""
+
     @abc.abstractmethod
     def init(self, sensing: Sensing, key: PRNGKeyArray) -> Any:
         """The state before the first block."""
+
+    def init_from(self, pilots: Pilots, key: PRNGKeyArray) -> Any:
+        """`init`, for one that needs the first block, the oracle, or whether beams are redrawn."""
+        return self.init(pilots.sensing, key)
 
     @abc.abstractmethod
     def step(self, state: Any, block: Block, key: PRNGKeyArray) -> Any:
@@ -128,6 +135,14 @@ class AdaptiveEstimator(Estimator):
     def keeps_time_samples(self, link: Link) -> bool:
         """Whether `virtual_estimate` gives `link.to_time` of that, which has the same error."""
         return False
+
+    def _by_subcarrier(self, kept: Matrix, link: Link) -> Matrix:
+        return link.to_subcarriers(kept) if self.keeps_time_samples(link) else kept
+
+    def _from_virtual(self, state: Any, link: Link) -> Matrix:
+        """`estimate`, for one that has a `virtual_estimate`."""
+        kept: Any = self.virtual_estimate(state, link)
+        return from_virtual(link, self._by_subcarrier(kept, link))
 
     def is_adaptive(self) -> bool:
         return True

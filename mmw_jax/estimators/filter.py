@@ -16,9 +16,10 @@ from mmw_jax.arrays import Link
 from mmw_jax.draws import Shape
 from mmw_jax.estimators.base import DEFAULT_STEP_SIZE, AdaptiveEstimator, Estimator, default_step
 from mmw_jax.estimators.frame import Frame
+from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.schedules import Constant, Schedule
-from mmw_jax.fastmath import inverse_magnitude, scaled, stored
-from mmw_jax.operators import Beamspace, Block, Matrix, Sensing, from_virtual
+from mmw_jax.fastmath import inverse_magnitude, power, scaled, stored, total
+from mmw_jax.operators import Beamspace, Block, Matrix, Sensing
 from mmw_jax.parts import for_theory, replaced, settings, shared
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import InputError, NonNegative, Positive
@@ -51,6 +52,10 @@ class Weight(Estimator):
     """The share of the previous update that is added to each new one. Default: none."""
     zero_attraction: NonNegative | None = shared(None)
     """ρ of an ℓ₁ penalty: each step also moves a coefficient by μρ towards zero. Default: none."""
+    normalized: bool = shared(False)
+    """Take μ relative to λ_max of each block's own beams, as NLMS does."""
+    proportionate: Annotated[float, Ge(0), Lt(1)] | None = shared(None)
+    """The share of the step that coefficients get by their size, as in IPNLMS. 0.5 is usual."""
     warm_start: Annotated[int, Ge(0), Le(10**9)] = shared(0)
     """The number of first iterations that run as LMS."""
     error_domain: Literal["beamspace", "measurement"] | None = shared(None)
@@ -92,6 +97,8 @@ class Weight(Estimator):
         return None
 
     def with_step_size(self, step_size: float | None, scenario: Scenario | None) -> Estimator:
+        if step_size is None and filter_settings(self).get("normalized"):
+            step_size = DEFAULT_STEP_SIZE
         if step_size is None:  # The filter works on the dictionary, whose gain is part of λ_max.
             step_size = default_step(scenario) / (scenario.link.dictionary_gain if scenario else 1)
         return AdaptiveFilter(self, step_size)
@@ -108,7 +115,7 @@ class ErrorWeight(Weight):
         return self.weigh(fit.error), None
 
 
-def _filter_settings(weight: Weight) -> dict[str, Any]:
+def filter_settings(weight: Weight) -> dict[str, Any]:
     """Those that the weight carries. A field of its own by the same name remains its own."""
     return {
         k: getattr(weight, k) for k, setting in settings(type(weight)).items() if setting.shared
@@ -128,10 +135,12 @@ class WeightedUpdate(NamedTuple):
 
 class FilterState(NamedTuple):
     coefficients: Matrix | Beamspace
-    """The virtual channel V̂. Zero attraction needs X̂ itself, which it keeps as `Frame` does."""
+    """The virtual channel V̂. The sparse options need X̂ itself, which it keeps as `Frame` does."""
     weight: Any
     optimizer: optax.OptState
     blocks: Int[Array, ""]
+    largest: Float[Array, ""] | None = None
+    """λ_max, if the step needs it and the beams are fixed."""
 
 
 class AdaptiveFilter(AdaptiveEstimator):
@@ -144,8 +153,9 @@ class AdaptiveFilter(AdaptiveEstimator):
     subcarrier. The same beams serve all, so in the measurement domain the filter keeps ĥ as time
     samples too, and an iteration needs no DFT.
 
-    Nothing but zero attraction depends on X̂ except through Ĥ. So the filter keeps Ĥ, as the
-    virtual channel, and goes to a finer dictionary's coefficients only to weight them.
+    Only zero attraction and proportionate steps depend on X̂ except through Ĥ. Without them the
+    filter keeps Ĥ, as the virtual channel, and goes to a finer dictionary's coefficients only to
+    weight them.
     """
 
     wideband: ClassVar[bool] = True
@@ -154,12 +164,12 @@ class AdaptiveFilter(AdaptiveEstimator):
     step_size: Positive
 
     def __init__(self, weight: Weight, step_size: float = DEFAULT_STEP_SIZE) -> None:
-        own = _filter_settings(weight).get("step_size")
+        own = filter_settings(weight).get("step_size")
         self.weight = weight if own is None else replaced(weight, step_size=None)
         self.step_size = step_size if own is None else own
 
     def _setting(self, name: str) -> Any:
-        return _filter_settings(self.weight).get(name, settings(Weight)[name].default)
+        return filter_settings(self.weight).get(name, settings(Weight)[name].default)
 
     def domain(self, link: Link) -> str:
         """Where Θ weights the error on this link."""
@@ -170,67 +180,66 @@ class AdaptiveFilter(AdaptiveEstimator):
         return self.domain(link) == "measurement" or self.weight.is_unweighted()
 
     @property
-    def _attracts(self) -> bool:
-        return self._setting("zero_attraction") is not None
+    def _sparse(self) -> bool:
+        return any(self._setting(name) is not None for name in ("zero_attraction", "proportionate"))
+
+    def _largest(self, sensing: Sensing) -> Float[Array, ""] | None:
+        needed = self._setting("normalized") or self._setting("proportionate") is not None
+        return sensing.largest_eigenvalue() if needed else None
 
     def prepare(self, link: Link, seed: int) -> Self:
         weight: Any = self.weight.prepare(link, seed)  # It may be a new one, with none of these.
-        kept = {name: self._setting(name) for name in _filter_settings(weight)}
+        kept = {name: self._setting(name) for name in filter_settings(weight)}
         return replaced(self, weight=replaced(weight, **kept))
 
     def init(self, sensing: Sensing, key: PRNGKeyArray) -> FilterState:
         link = sensing.link
-        kept = link.beamspace_shape if self._attracts else link.shape
+        kept = link.beamspace_shape if self._sparse else link.shape
         coefficients = jnp.zeros((*link.band, *kept), complex)
         shape = sensing.shape if self.domain(link) == "measurement" else link.beamspace_shape
         weight = link.over_band(lambda: self.weight.init(key, shape))()
         return FilterState(coefficients, weight, self._optimizer().init(coefficients), jnp.int32(0))
+
+    def init_from(self, pilots: Pilots, key: PRNGKeyArray) -> FilterState:
+        largest = None if pilots.redrawn else self._largest(pilots.sensing)
+        return self.init(pilots.sensing, key)._replace(largest=largest)
 
     def step(self, state: FilterState, block: Block, key: PRNGKeyArray) -> FilterState:
         sensing, link = block.sensing, block.sensing.link
         frame, predicted = Frame(link), sensing.measure_virtual(self.virtual_estimate(state, link))
         if on_measurements := self.keeps_time_samples(link):
             fit = Fit(predicted, error := block.measurements - predicted)
-            theta, weight = self._weigh(state, fit, key, link)
+            theta, weight = weigh(self.weight, state.weight, state.blocks, fit, key, link)
             virtual = sensing.backproject_virtual(scaled(theta, error))
-            direction = frame.analyze(virtual) if self._attracts else frame.round_trip(virtual)
+            direction = frame.analyze(virtual) if self._sparse else frame.round_trip(virtual)
         else:
             both = predicted, link.to_subcarriers(block.measurements) - predicted
             predicted, error = (frame.analyze(sensing.backproject_virtual(z)) for z in both)
             fit = Fit(frame.uncentred(predicted), frame.uncentred(error))
-            theta, weight = self._weigh(state, fit, key, link)
+            theta, weight = weigh(self.weight, state.weight, state.blocks, fit, key, link)
             if not link.dictionary.unitary:  # Each part of Θ⊙e would have its own copy of Θ.
                 theta = stored(lambda same: same, theta)
             direction = scaled(theta, error)
-            direction = direction if self._attracts else frame.synthesize(direction)
-        if self._attracts:
+            direction = direction if self._sparse else frame.synthesize(direction)
+        step = self._setting("schedule").build(self.step_size)(state.blocks)
+        largest: Any = self._largest(sensing) if state.largest is None else state.largest
+        if self._setting("normalized"):
+            step = step / jnp.where(largest > 0, largest, 1)
+        if (share := self._setting("proportionate")) is not None:
+            direction = scaled(_proportions(state.coefficients, share, step * largest), direction)
+        if self._setting("zero_attraction") is not None:
             own = self._by_subcarrier(state.coefficients, link)
             pull = scaled(self._setting("zero_attraction") * inverse_magnitude(own), own)
             direction = direction - (link.to_time(pull) if on_measurements else pull)
         direction, optimizer = self._optimizer().update(direction, state.optimizer)
-        update = scaled(self._setting("schedule").build(self.step_size)(state.blocks), direction)
-        return FilterState(state.coefficients + update, weight, optimizer, state.blocks + 1)
-
-    def _weigh(
-        self, state: FilterState, fit: Fit, key: PRNGKeyArray, link: Link
-    ) -> tuple[Float[Array, "..."], Any]:
-        def one(own: Any, fit: Fit) -> tuple[Array, Any]:
-            theta, following = _checked(self.weight.step(own, fit, key), fit.error.shape)
-            return jnp.broadcast_to(theta, fit.error.shape), following
-
-        theta, following = link.over_band(one)(state.weight, fit)
-        if warm_start := self._setting("warm_start"):
-            theta = jnp.where(state.blocks < warm_start, 1, theta)
-        return theta, following
+        coefficients = state.coefficients + scaled(step, direction)
+        return FilterState(coefficients, weight, optimizer, state.blocks + 1, state.largest)
 
     def estimate(self, state: FilterState, link: Link) -> Matrix:
-        return from_virtual(link, self._by_subcarrier(self.virtual_estimate(state, link), link))
-
-    def _by_subcarrier(self, kept: Array, link: Link) -> Array:
-        return link.to_subcarriers(kept) if self.keeps_time_samples(link) else kept
+        return self._from_virtual(state, link)
 
     def virtual_estimate(self, state: FilterState, link: Link) -> Matrix:
-        return Frame(link).synthesize(state.coefficients) if self._attracts else state.coefficients
+        return Frame(link).synthesize(state.coefficients) if self._sparse else state.coefficients
 
     def _optimizer(self) -> optax.GradientTransformation:
         momentum = self._setting("momentum")
@@ -244,7 +253,7 @@ class AdaptiveFilter(AdaptiveEstimator):
 
     def weighted_update(self) -> WeightedUpdate:
         modelled = ("step_size", "schedule", "warm_start", "error_domain")
-        others = [value for k, value in _filter_settings(self.weight).items() if k not in modelled]
+        others = [value for k, value in filter_settings(self.weight).items() if k not in modelled]
         plain = self._setting("schedule").is_constant() and not any(others)
         warm_start = self._setting("warm_start")
         return WeightedUpdate(self.weight, self.step_size, warm_start, self.domain, plain)
@@ -258,6 +267,29 @@ class AdaptiveFilter(AdaptiveEstimator):
             step = float(self._setting("schedule").build(self.step_size)(iterations))
             moments = self.weight.moments(np.sqrt([float(scenario.background_variance)]))
         return step * min(1.0, max(float(moments[0][0]), 1e-3)) if moments else step
+
+
+def weigh(
+    weight: Weight, state: Any, blocks: Array, fit: Fit, key: PRNGKeyArray, link: Link
+) -> tuple[Float[Array, "..."], Any]:
+    """Θ for the block that follows so many, and the weight's next state."""
+
+    def one(own: Any, fit: Fit) -> tuple[Array, Any]:
+        theta, following = _checked(weight.step(own, fit, key), fit.error.shape)
+        return jnp.broadcast_to(theta, fit.error.shape), following
+
+    theta, following = link.over_band(one)(state, fit)
+    if warm_start := filter_settings(weight).get("warm_start"):
+        theta = jnp.where(blocks < warm_start, 1, theta)
+    return theta, following
+
+
+def _proportions(coefficients: Beamspace, share: float, step: Array) -> Float[Array, "..."]:
+    """Each coefficient's factor on μ. Their mean is 1, but none takes `step` = μ·λ_max above 1."""
+    sizes = power(coefficients) * inverse_magnitude(coefficients)
+    mean = total(sizes) / sizes.size
+    relative = jnp.where(mean > 0, sizes / jnp.where(mean > 0, mean, 1), 1)
+    return jnp.minimum(1 - share + share * relative, 1 / jnp.clip(step, 1e-12, 1))
 
 
 def _checked(result: Any, shape: Shape) -> tuple[Float[Array, "..."], Any]:

@@ -11,13 +11,13 @@ from scipy.special import j0
 
 from mmw_jax.arrays import Geometry, Paths, correlation_root
 from mmw_jax.estimators.base import BatchEstimator
+from mmw_jax.estimators.inverse import Inverse, modes
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.pooling import mean, normalized, observe_mean
 from mmw_jax.fastmath import power, product
 from mmw_jax.operators import Block, Matrix
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Fraction, SettingError
-from mmw_jax.svd import Modes, svd
 
 Roots = tuple[Complex[Array, "rx rx"], Complex[Array, "tx tx"]]
 Penalty = Float[Array, ""] | float
@@ -91,11 +91,9 @@ class OracleLs(BatchEstimator):
             )
         link, observed = pilots.link, observe_mean(pilots)
         steering = link.rx.steering(paths.rx_cosines), link.tx.steering(paths.tx_cosines)
-        left, values, right = _modes(observed.respond(*steering).dense(), roundings=16)
-        modes = jnp.where(values > 0, 1 / values, 0) * product(
-            observed.samples.ravel(), left.conj()
-        )
-        gains = product(modes, right.conj())
+        left, values, right = modes(observed.respond(*steering).dense(), roundings=16)
+        seen = jnp.where(values > 0, 1 / values, 0) * product(observed.samples.ravel(), left.conj())
+        gains = product(seen, right.conj())
         return Paths(observed.scale * gains, paths.rx_cosines, paths.tx_cosines).matrix(link)
 
 
@@ -109,20 +107,12 @@ def ridge(pilots: Pilots, penalty: Penalty, roots: Roots) -> Matrix:
 
 
 def _diagonalize(pilots: Pilots, penalty: Penalty, roots: Roots) -> Matrix:
-    """With one set of beams, the singular vectors of the two ends decouple the problem."""
-    rx_basis, rx_gains, rx_beams = _modes(product(roots[0].conj().T, pilots.sensing.combiner))
-    tx_basis, tx_gains, tx_beams = _modes(product(roots[1].conj().T, pilots.sensing.precoder))
-    gains = rx_gains[:, None] * tx_gains
-    inverse = jnp.where(gains > 0, gains / (gains**2 + penalty / pilots.count), 0)
-    modes = product(rx_beams, mean(pilots, lambda block: block.measurements), tx_beams.conj().T)
-    return product(rx_basis, inverse * modes, tx_basis.conj().T)
-
-
-def _modes(matrix: Complex[Array, "rows columns"], roundings: int | None = None) -> Modes:
-    """The SVD, with 0 for values within so many roundings of it. Default: the longer side."""
-    left, values, right = svd(matrix)
-    rounding = (roundings or max(matrix.shape)) * jnp.finfo(values.dtype).eps * values[0]
-    return Modes(left, jnp.where(values > rounding, values, 0), right)
+    left, right = (
+        product(pilots.sensing.combiner.conj().T, roots[0]),
+        product(roots[1].conj().T, pilots.sensing.precoder),
+    )
+    average = mean(pilots, lambda block: block.measurements)
+    return Inverse.of(left, right).solve(average, penalty / pilots.count)
 
 
 def _iterate(pilots: Pilots, penalty: Penalty, roots: Roots) -> Matrix:

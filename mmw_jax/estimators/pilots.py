@@ -28,6 +28,10 @@ class Oracle:
     noise_variance: Float[Array, ""] | float | None
     """The total variance of the noise, impulses included."""
     background_variance: Float[Array, ""] | float | None = None
+    impulses: tuple[Any, Any] | None = (0.0, 1.0)
+    """p and Γ, if each sample of the noise follows Eq. 12."""
+    speed: Float[Array, ""] | float | None = 0.0
+    """1 − a², if the paths' gains have the correlation a from one block to the next."""
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,11 @@ class Noise(Part):
         return None
 
     @for_theory
+    def impulses(self) -> tuple[Any, Any] | None:
+        """p and Γ, which may be traced, if each sample alone follows Eq. 12."""
+        return None
+
+    @for_theory
     def is_uncorrelated(self) -> bool:
         """Whether the samples have zero mean, equal variance and no correlation with each other.
 

@@ -1,6 +1,6 @@
 """The paper's noise, with and without impulses."""
 
-from typing import Annotated, final
+from typing import Annotated, Any, final
 
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +22,9 @@ class Gaussian(WhiteNoise):
 
     def total_variance(self) -> float:
         return 1.0
+
+    def impulses(self) -> tuple[float, float]:
+        return 0.0, 1.0
 
     def mixture(self) -> Mixture:
         return Mixture(np.ones(1), np.ones(1))
@@ -51,6 +54,9 @@ class BernoulliGaussian(WhiteCompoundGaussian):
 
     def total_variance(self) -> Float[Array, ""] | float:
         return 1 - self.probability + self.probability * self.variance_ratio
+
+    def impulses(self) -> tuple[Any, Any]:
+        return self.probability, self.variance_ratio
 
     def is_uncorrelated(self) -> bool:
         return True

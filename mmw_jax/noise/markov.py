@@ -1,6 +1,6 @@
 """Impulses that come in bursts."""
 
-from typing import Annotated, final
+from typing import Annotated, Any, final
 
 import jax.numpy as jnp
 import numpy as np
@@ -56,6 +56,9 @@ class MarkovBursts(CompoundGaussian):
 
     def total_variance(self) -> Float[Array, ""] | float:
         return 1 - self.probability + self.probability * self.variance_ratio
+
+    def impulses(self) -> tuple[Any, Any]:
+        return self.probability, self.variance_ratio
 
     def is_uncorrelated(self) -> bool:
         return True
