@@ -1,5 +1,5 @@
 # A fading channel: the tracker with no settings, against its oracle and against tuned rivals.
-# Each rival's value is from: mmw-jax tune --config tracking --key estimators.lms.step_size, and so on.
+# Each value in the sweep is from `mmw-jax tune --config tracking --trials 4 --key …`, on other draws.
 seed: 0
 trials: {cpu: 16, gpu: 2048, tpu: 2048}
 iterations: 6000
@@ -18,4 +18,20 @@ estimators:
   auto_kalman: {type: auto_kalman}
   oracle_kalman: {type: oracle_kalman}
 sweep:
-  channel.coefficient: [0.9999, 0.99]
+  case:
+    a = 0.9999:
+      channel.coefficient: 0.9999
+      estimators.lms.step_size: 0.00479
+      estimators.rls.forgetting: 0.99597
+      estimators.rff_mcc.step_size: 0.0125
+      estimators.rmcc.forgetting: 0.9871
+      estimators.auto_mcc.step_size: 0.0147
+      estimators.proportionate.step_size: 0.00667
+    a = 0.99:
+      channel.coefficient: 0.99
+      estimators.lms.step_size: 0.0318
+      estimators.rls.forgetting: 0.9695
+      estimators.rff_mcc.step_size: 0.103
+      estimators.rmcc.forgetting: 0.884
+      estimators.auto_mcc.step_size: 0.108
+      estimators.proportionate.step_size: 0.0435

@@ -10,7 +10,11 @@ carrier_hz: 28e9
 channel: {type: cdl, delay_spread_ns: 30}
 training: {type: random_phase, beams: 16}
 noise: {type: bernoulli_gaussian, probability: 0.1, variance_ratio: 100}
-estimators: [ls, sw_omp, robust_nomp, robust_lmmse]
+estimators:
+  ls: {type: ls}
+  sw_omp: {type: sw_omp}
+  robust_nomp: {type: robust_nomp, max_paths: 16}   # the default, 40, gains some dB and is far slower
+  robust_lmmse: {type: robust_lmmse}
 sweep:
   channel.model: [A, C, D]
   snr_db: [-10, 0, 10, 20]

@@ -11,7 +11,7 @@ import small_link
 from small_link import BEAMS, BLOCKS, LINK, error_db, matrix, normal, random_beams, steering
 
 import mmw_jax
-from mmw_jax.arrays import Geometry, Link, Paths
+from mmw_jax.arrays import Geometry, Link, Paths, correlation_root
 from mmw_jax.estimators import Pilots
 from mmw_jax.estimators.path_model import CentredPaths, PathModel
 from mmw_jax.estimators.path_steps import Problem
@@ -112,7 +112,7 @@ def test_the_fit_names_the_paths_and_the_noise():
     cosines = rng.uniform(-0.9, 0.9, (2, 3, 2))
     for _ in range(20):
         fits.append(fit_one_block(rng, planar_matrix(gains, *cosines), probability=0.1)[0])
-    assert sum(fit.count != 3 for fit in fits) <= 4  # In this noise, 1 fit in 25 has a false path.
+    assert sum(fit.count != 3 for fit in fits) <= 2  # At 1%, more has a chance of 1 in 1,000.
     mean = jax.tree.map(lambda *values: np.mean(values, axis=0), *fits)
     np.testing.assert_allclose(mean.paths.gains[:3], gains, rtol=0.05)
     found = [mean.paths.rx_cosines[:3], mean.paths.tx_cosines[:3]]
@@ -141,6 +141,35 @@ def test_ray_traced_channels():
     errors = np.array([fit_one_block(rng, channel)[1] for channel in channels])
     assert 10 * np.log10(np.mean(10 ** (errors / 10))) < -23
     assert errors.max() < -10
+
+
+@pytest.mark.slow
+def test_correlation_many_paths_and_no_structure_need_no_setting():
+    def error(channel, rng):
+        w, f = np.exp(2j * np.pi * rng.random((2, 32, 16))) / 32**0.5
+        found = estimate(w.conj().T @ channel @ f + 0.1 * normal(rng, 1, 16, 16), w, f)
+        return np.mean(abs(found - channel) ** 2)
+
+    def paths(rng, count):
+        cosines = np.cos(np.pi * rng.random((2, count, 2)))
+        return planar_matrix(32 / count**0.5 * normal(rng, count), *cosines)
+
+    estimate = jax.jit(lambda *arrays: RobustNomp().estimate(pilots(PLANAR, *arrays), None))
+    rng, root = np.random.default_rng(0), correlation_root(32, 0.5)
+    assert np.mean([error(root @ paths(rng, 2) @ root, rng) for _ in range(8)]) < 10**-2.6
+    assert np.median([error(paths(rng, 24), rng) for _ in range(5)]) < 10**-1.8
+    # A quarter of such a channel is all that these beams see.
+    assert np.mean([error(normal(rng, 32, 32), rng) for _ in range(4)]) < 0.8
+
+
+@pytest.mark.parametrize("deviation", [1, 0.01])
+def test_without_structure_it_is_no_worse_than_least_squares(deviation):
+    rng = np.random.default_rng(0)
+    channel, (w, f) = normal(rng, *small_link.LINK.shape), small_link.tight_beams(rng)
+    blocks = w.conj().T @ channel @ f + deviation * normal(rng, BLOCKS, *BEAMS)
+    unused = small_link.grid_paths(rng)
+    ours, plain = (small_link.compiled(x)(blocks, (w, f), unused) for x in ("robust_nomp", "ls"))
+    assert error_db(ours, channel) < error_db(plain, channel) + 0.5
 
 
 def gaps(**settings):

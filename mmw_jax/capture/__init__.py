@@ -12,7 +12,7 @@ import numpy as np
 from mmw_jax import overwriting, values
 from mmw_jax.arrays import DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ
 from mmw_jax.capture import band, cleaning
-from mmw_jax.capture.choice import Finding, Noise, choose, measured_noise
+from mmw_jax.capture.choice import SEARCH, Finding, Noise, choose, measured_noise
 from mmw_jax.capture.modes import Modes
 from mmw_jax.capture.result import Estimate, decibels, figure_stem, outputs, path_table, save
 from mmw_jax.capture.running import Runner
@@ -79,7 +79,7 @@ def estimate(
     scenario = Scenario.create(**given, subcarriers=1 if select else subcarriers)
     automatic = isinstance(estimator, str) and estimator == "auto"
     with faults.under("estimator"):
-        part = make(Estimator, "robust_nomp" if automatic else estimator)  # type: ignore[type-abstract]
+        part = make(Estimator, SEARCH if automatic else estimator)  # type: ignore[type-abstract]
         name = type_name(type(part.named_part()))
         if part.uses_oracle:
             raise InputError(f"{name} needs the true paths or noise, which a capture lacks.")

@@ -22,6 +22,8 @@ from mmw_jax.readers.captures import BLOCKS, RX_BEAMS, TIME, TX_BEAMS, Capture
 
 PathSearch = Callable[[Capture], FoundPaths]
 
+SEARCH = RobustNomp(max_paths=16)
+"""It runs many times, and to its limit on a channel without structure. Scatter stands for more."""
 RULED_OUT = 4.0
 """The loss of log-evidence at which a level of scatter is ruled out."""
 LIKELY = 1.0
@@ -102,7 +104,7 @@ def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
 @functools.lru_cache(maxsize=32)
 def _penalty(link: Link) -> float:
     """The log-evidence that a path must gain. It compiles, so every capture takes it at once."""
-    return float(detection_threshold(link, RobustNomp().false_alarm))
+    return float(detection_threshold(link, SEARCH.false_alarm))
 
 
 def _extrapolates(capture: Capture, link: Link, search: PathSearch) -> bool:

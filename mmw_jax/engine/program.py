@@ -21,9 +21,11 @@ from mmw_jax.tracing import Structure, has_user_code, numerics, traced_leaves
 CHUNK_COEFFICIENTS = {"cpu": 2**14, "gpu": 2**22, "tpu": 2**22}
 MAX_TRIALS_PER_DEVICE = 4096
 
-# Each CPU device has a core to itself, so a kernel split among threads only contends.
+# Each CPU device has a core to itself, so a kernel split among threads only contends. Level 2
+# compiles sooner than the default, 3, and runs as fast.
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 2,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 

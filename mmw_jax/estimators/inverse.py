@@ -40,7 +40,13 @@ class Inverse(NamedTuple):
 
     def solve(self, measurements: Measurements, penalty: Float[Array, ""] | float = 0.0) -> Matrix:
         """The smallest X that minimises ‖Y − left·X·right‖² + `penalty`·‖X‖²."""
-        (rx_basis, _, rx_beams), (tx_basis, _, tx_beams), gains = self.rx, self.tx, self.gains
-        inverse = gains / jnp.where(gains > 0, gains**2 + penalty, 1)
-        seen = product(rx_beams, measurements, hermitian(tx_beams))
-        return product(rx_basis, inverse * seen, hermitian(tx_basis))
+        inverse = self.gains / jnp.where(self.gains > 0, self.gains**2 + penalty, 1)
+        return product(self.rx[0], inverse * self.project(measurements), hermitian(self.tx[0]))
+
+    def project(self, measurements: Measurements) -> Complex[Array, "rx_modes tx_modes"]:
+        """The part of Y in each mode."""
+        return product(self.rx[2], measurements, hermitian(self.tx[2]))
+
+    def restore(self, parts: Complex[Array, "rx_modes tx_modes"]) -> Measurements:
+        """The adjoint of `project`."""
+        return product(hermitian(self.rx[2]), parts, self.tx[2])

@@ -30,7 +30,7 @@ from mmw_jax.estimators.path_model import (
 from mmw_jax.estimators.pieces import summed
 from mmw_jax.fastmath import choose, power
 
-SPLIT_PENALTY = 0.6
+SPLIT_PENALTY = 0.75
 """The penalty of a path beside another, over that of a lone one: noise has fewer such places."""
 NEAR = 0.15
 """The overlap above which two paths are neighbours."""

@@ -5,8 +5,10 @@ weights cannot be averaged over time to spare that transform. The pilot is a chi
 can leave half the samples discounted, and steps with the mean weight then never reach those.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -20,7 +22,10 @@ from mmw_jax.fastmath import product
 
 Piece = Int[Array, ""] | int
 
+T = TypeVar("T")
+
 SLOTS_PER_PRODUCT = 4
+FEW_SLOTS = 12
 
 
 class Problem(NamedTuple):
@@ -38,6 +43,9 @@ class Problem(NamedTuple):
 
     def stepped(self, damping: Float[Array, ""]) -> CentredPaths:
         """The paths after a Levenberg–Marquardt step."""
+        return self._on_few(lambda problem, _: problem._stepped(damping), self.paths)
+
+    def _stepped(self, damping: Float[Array, ""]) -> CentredPaths:
         slopes = self._slopes()
         normal, gradient = summed(lambda i: self._normal(self._real(slopes, i), i), self._pieces)
         scale, root = _factor(normal, damping)
@@ -50,6 +58,47 @@ class Problem(NamedTuple):
     ) -> tuple[Float[Array, "paths each"], Complex[Array, "paths each"]]:
         """By how much each candidate would lower Σ precision·|residual|² if the paths gave way to
         it, and its gain if they did not. Only the `wanted` rows are sure to be computed."""
+
+        def on(problem: Problem, kept: slice) -> tuple[Array, Array]:
+            return problem._reductions(candidates[kept], wanted[kept])
+
+        zeros = jnp.zeros(candidates.shape[:2], float)
+        return self._on_few(on, (zeros, zeros.astype(complex)), wanted)
+
+    def along(self, change: Pooled) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """The real multiple of `change` that best fits the residual if the paths give way to it,
+        and by how much that lowers Σ precision·|residual|²."""
+        slopes, other = self._slopes(), self._replace(residual=change)
+
+        def sums(piece: Piece) -> tuple[Array, ...]:
+            jacobian, own = self._real(slopes, piece), other._target(piece)
+            alone = jnp.stack([product(own, self._target(piece)), product(own, own)])
+            return *self._normal(jacobian, piece), product(own, jacobian), alone
+
+        normal, gradient, overlap, alone = summed(sums, self._pieces)
+        scale, root = _factor(normal, 1e-5)
+        inside = solve_triangular(root, (scale * jnp.stack([gradient, overlap])).T, lower=True)
+        match, energy = alone - product(inside[:, 1], inside)
+        length = jnp.where(energy > 0, match / energy, 0)
+        return length, length * match
+
+    def _on_few(
+        self, function: Callable[["Problem", slice], T], others: T, wanted: Any = False
+    ) -> T:
+        """`function` of the first slots alone, if no other is in use. `others` fills the rest."""
+        if len(self.active) <= FEW_SLOTS:
+            return function(self, slice(None))
+
+        def on_few() -> T:
+            kept = slice(FEW_SLOTS)
+            paths = CentredPaths(*(values[kept] for values in self.paths))
+            found = function(self._replace(paths=paths, active=self.active[kept]), kept)
+            return jax.tree.map(lambda rest, few: rest.at[kept].set(few), others, found)
+
+        many = (self.active | wanted)[FEW_SLOTS:].any()
+        return lax.cond(many, lambda: function(self, slice(None)), on_few)
+
+    def _reductions(self, candidates: Array, wanted: Array) -> tuple[Array, Array]:
         model, slopes, (slots, each, _) = self.model, self._slopes(), candidates.shape
         positions = candidates.reshape(slots * each, -1)
         columns = model.on_subcarriers(lambda k: model.columns(positions, k))

@@ -1,7 +1,8 @@
 """Off-grid matching pursuit that learns the noise as it goes."""
 
 import functools
-from typing import Annotated, ClassVar, final
+from collections.abc import Callable
+from typing import Annotated, ClassVar, TypeVar, final
 
 import equinox as eqx
 import jax
@@ -10,15 +11,20 @@ from annotated_types import Ge, Le
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmw_jax.arrays import Dictionary, Link, Paths
+from mmw_jax.arrays import Dictionary, Paths
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.estimators.grid import FalseAlarm, Oversampling
+from mmw_jax.estimators.path_correlation import search_with_correlation
+from mmw_jax.estimators.path_hypothesis import Hypothesis
 from mmw_jax.estimators.path_model import PathModel
 from mmw_jax.estimators.path_search import Search, detection_threshold
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.pooling import Observed, observe
-from mmw_jax.fastmath import in_turn_on_cpu, power
+from mmw_jax.estimators.scatter import with_scatter
+from mmw_jax.fastmath import in_turn_on_cpu, power, product, scaled
 from mmw_jax.operators import Matrix
+
+T = TypeVar("T")
 
 
 class PathFit(eqx.Module):
@@ -43,14 +49,15 @@ class RobustNomp(BatchEstimator):
 
     It proposes a path, refines all gains, angles and delays together by damped Gauss–Newton steps,
     refits two-Gaussian noise for the weights, and keeps the path if the likelihood rose by more
-    than noise would explain. On a wideband link its paths squint, and it weights time samples. It
-    takes 2²⁰ measurements, and with redrawn beams 2¹⁴ for each subcarrier.
+    than noise would explain. On a wideband link its paths squint, and it weights time samples.
+    Where the pilots call for them, it adds the antennas' correlation and diffuse scatter. It takes
+    2²⁰ measurements, and with redrawn beams 2¹⁴ for each subcarrier.
     """
 
     wideband: ClassVar[bool] = True
 
-    max_paths: Annotated[int, Ge(1), Le(64)] = 16
-    """The most paths that it fits."""
+    max_paths: Annotated[int, Ge(1), Le(64)] = 40
+    """The most paths that it fits. Below that, the data decide."""
     oversampling: Oversampling = 3
     """Points of the search grid per element or subcarrier, along each axis."""
     false_alarm: FalseAlarm = 0.01
@@ -62,20 +69,36 @@ class RobustNomp(BatchEstimator):
     """
 
     def estimate(self, pilots: Pilots, key: PRNGKeyArray) -> Matrix:
-        return self.fit_paths(pilots).paths.matrix(pilots.link)
+        return self._on(pilots, self._estimate)
 
     def fit_paths(self, pilots: Pilots) -> PathFit:
-        """The paths and the noise that explain the pilots."""
-        threshold = detection_threshold(pilots.link, self.false_alarm)
-        return in_turn_on_cpu(functools.partial(self._fit, pilots.link), observe(pilots), threshold)
+        """The paths and the noise that explain the pilots, with no correlation and no scatter."""
+        return self._on(pilots, self._fit)
 
-    def _fit(self, link: Link, observed: Observed, threshold: Float[Array, ""]) -> PathFit:
-        model = PathModel(link, observed)
-        capacity = max(1, min(self.max_paths, observed.distinct // model.unknowns))
+    def _on(self, pilots: Pilots, function: Callable[[PathModel, Array], T]) -> T:
+        def on_model(observed: Observed, threshold: Array) -> T:
+            return function(PathModel(pilots.link, observed), threshold)
+
+        threshold = detection_threshold(pilots.link, self.false_alarm)
+        return in_turn_on_cpu(on_model, observe(pilots), threshold)
+
+    def _slots(self, model: PathModel) -> int:
+        return max(1, min(self.max_paths, model.observed.distinct // model.unknowns))
+
+    def _search(self, threshold: Array, model: PathModel) -> Hypothesis:
         search = Search(model, Dictionary(self.oversampling), threshold)
-        best = search.run(capacity, self.restarts).without_fitted_impulses(model)
+        return search.run(self._slots(model), self.restarts).without_fitted_impulses(model)
+
+    def _estimate(self, model: PathModel, threshold: Array) -> Matrix:
+        search, slots = functools.partial(self._search, threshold), self._slots(model)
+        best, (rx, tx) = search_with_correlation(model, search, Hypothesis.empty(model, slots))
+        channel = product(rx, model.uncentred(best.paths).matrix(model.link), tx)
+        return scaled(model.observed.scale, with_scatter(channel, best, model))
+
+    def _fit(self, model: PathModel, threshold: Array) -> PathFit:
+        best, observed = self._search(threshold, model), model.observed
         noise = best.noise.simplest(best.powers(model), best.leverage)
-        order = lax.top_k(power(best.paths.gains), capacity)[1]
+        order = lax.top_k(power(best.paths.gains), len(best.active))[1]
         paths = best.paths._replace(gains=observed.scale * best.paths.gains)
         return PathFit(
             model.uncentred(jax.tree.map(lambda values: values[order], paths)),

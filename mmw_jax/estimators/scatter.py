@@ -1,0 +1,62 @@
+"""The part of H that paths do not explain, taken as independent entries of one variance.
+
+It is told from noise by repeated blocks, by more beams than antennas, or by the beams' unequal
+gains. One block through orthogonal beams has none of those, and there it all counts as noise.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from mmw_jax.arrays import Link
+from mmw_jax.estimators.inverse import Inverse
+from mmw_jax.estimators.noise_fit import pool
+from mmw_jax.estimators.path_hypothesis import Hypothesis
+from mmw_jax.estimators.path_model import PathModel
+from mmw_jax.estimators.pooling import Samples
+from mmw_jax.fastmath import hermitian, power, scaled
+from mmw_jax.operators import Matrix
+
+RATIOS = np.append(0, np.logspace(-2, 12, 57))
+"""The scatter's variances that are tried, over that of the noise in the mean block."""
+PENALTY = 6.0
+"""The log-evidence that scatter must gain."""
+
+
+def with_scatter(channel: Matrix, paths: Hypothesis, model: PathModel) -> Matrix:
+    """The paths' `channel`, that plus scatter, or scatter alone: whichever has most evidence.
+
+    With redrawn beams it is always the first.
+    """
+    observed, powers = model.observed, paths.powers(model)
+    if len(observed.combiners) > 1:
+        return channel
+    inverse = Inverse.of(hermitian(observed.combiners[0]), observed.precoders[0])
+    noise = paths.noise.simplest(powers, paths.leverage)
+    weights = noise.precisions(powers) * noise.background
+    both = jnp.stack([paths.residuals(model), observed.samples])
+    scatter, evidence = jax.vmap(lambda left: _scatter(left, weights, model.link, inverse))(both)
+    alone = evidence[1] > evidence[0] - paths.penalties.sum()
+    return jnp.where(alone, scatter[1], channel + scatter[0])
+
+
+def _scatter(
+    residuals: Samples, weights: Array, link: Link, inverse: Inverse
+) -> tuple[Matrix, Float[Array, ""]]:
+    """Wiener's estimate at the likeliest variance, which may be 0, and its log-evidence."""
+    mean, repeats = pool(residuals, weights)
+    outside = (weights * power(residuals - mean[:, None])).sum()
+    mean = scaled(jnp.minimum(repeats, 1), mean)[0]  # This sets a lone impulse aside.
+    parts, repeats = inverse.project(mean), jnp.maximum(repeats.mean(), 1)
+    outside += repeats * power(mean - inverse.restore(parts)).sum()
+    inside = repeats * power(parts).reshape(link.subcarriers, -1).sum(axis=0)
+    ratios = jnp.asarray(RATIOS, float)
+    variances = 1 + ratios[:, None] * inverse.gains.ravel() ** 2
+    noise = (outside + (inside / variances).sum(axis=1)) / residuals.size
+    fit = -residuals.size * jnp.log(jnp.maximum(noise, jnp.finfo(noise.dtype).eps ** 2))
+    evidence = fit - link.subcarriers * jnp.log(variances).sum(axis=1) - PENALTY * (ratios > 0)
+    ratio = ratios[lax.argmax(evidence, 0, jnp.int32)]
+    found = inverse.solve(link.to_subcarriers(mean), 1 / jnp.maximum(ratio, 1e-9))
+    return jnp.where(ratio > 0, found, 0), evidence.max()
