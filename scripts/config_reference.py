@@ -16,7 +16,7 @@ from mmw_jax import parts, values
 from mmw_jax.arrays import MAX_COEFFICIENTS, Dictionary
 from mmw_jax.channels import Channel
 from mmw_jax.config import Experiment, experiment, study, text
-from mmw_jax.estimators import BatchEstimator, Schedule, Weight
+from mmw_jax.estimators import AdaptiveEstimator, BatchEstimator, Schedule, Weight
 from mmw_jax.estimators.numpy_function import NumpyEstimator
 from mmw_jax.metrics import Metric
 from mmw_jax.noise import Noise
@@ -37,8 +37,8 @@ CamelCase, as in `mmw_jax.noise.BernoulliGaussian`.
 
 [Top level](#top-level) · [Sweeps](#sweeps) · [Overrides](#overrides) · [Limits](#limits) ·
 [Channel](#channel) · [Dictionary](#dictionary) · [Training](#training) · [Noise](#noise) ·
-[Filters](#filters) · [Schedules](#schedules) · [Batch estimators](#batch-estimators) ·
-[Metrics](#metrics)
+[Filters](#filters) · [Schedules](#schedules) · [Trackers](#trackers) ·
+[Batch estimators](#batch-estimators) · [Metrics](#metrics)
 
 ## Top level
 
@@ -128,6 +128,12 @@ $weights
 The types of a filter's `schedule`.
 
 $schedules
+
+## Trackers
+
+These take one block at a time too, but [have no step size](tracking.md).
+
+$trackers
 
 ## Batch estimators
 
@@ -227,6 +233,7 @@ def render() -> str:
         noise=types(Noise),
         filter=settings_table(Weight),
         weights=types(Weight),
+        trackers=types(AdaptiveEstimator),
         schedules=types(Schedule),
         batch=settings_table(BatchEstimator),
         estimators=types(BatchEstimator),

@@ -282,7 +282,8 @@ def test_estimators_in_a_list_are_labelled_by_their_types():
 @pytest.mark.parametrize("name", text.bundled())
 def test_every_bundled_config_loads_by_name_from_anywhere(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    study = config.load(name)
+    quick = {"estimators.robust_lmmse.rank": 4} if name == "wideband_cdl" else {}
+    study = config.load(name, quick)
     assert study.name == name
     assert study.rows
 

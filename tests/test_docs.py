@@ -5,7 +5,7 @@ first line is `# name.yaml` or `# name.py`. Each `mmw-jax` line of an `sh` or `c
 run. If it needs other hardware or writes outside the folder, its options and config are checked.
 
 A comment on the line above a block shrinks it further, as in `<!-- test: --set array=4 -->`, or
-asks for the check alone: `<!-- test: check -->`.
+asks for the check alone: `<!-- test: check -->`. A command's check may have `--set` too.
 """
 
 import dataclasses
@@ -71,10 +71,12 @@ def parse(arguments):
 def run_command(arguments, directive):
     if "--help" not in arguments:
         options = parse(arguments)
+        only_checked = directive[:1] == ["check"]
         if options.get("config"):
-            config.load(options["config"], options["overrides"])
+            more = directive[2::2] if only_checked else []
+            config.load(options["config"], [*(options["overrides"] or ()), *more])
         if (
-            directive == ["check"]
+            only_checked
             or options.get("distributed")
             or options.get("coordinator")
             or options.get("backend") not in (None, "cpu")

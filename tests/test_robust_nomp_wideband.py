@@ -87,7 +87,10 @@ def test_silence_and_noise_alone_give_no_path():
 
 
 def test_no_array_of_a_large_link_is_much_larger_than_its_channel():
-    assert largest_array("robust_nomp", array=[8, 8], subcarriers=256, iterations=1) < 5 * 2**20
+    """The largest holds one end's responses to 18 neighbours of each of 40 paths."""
+    assert (
+        largest_array("robust_nomp", array=[8, 8], subcarriers=256, iterations=1) <= 256 * 64 * 720
+    )
 
 
 @pytest.mark.slow

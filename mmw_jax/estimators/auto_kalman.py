@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, final
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
@@ -21,7 +22,7 @@ from mmw_jax.estimators.kalman import (
 )
 from mmw_jax.estimators.noise_fit import NoiseFit
 from mmw_jax.estimators.pilots import Pilots
-from mmw_jax.fastmath import power, scaled, total
+from mmw_jax.fastmath import choose, power, scaled, total
 from mmw_jax.operators import Block, Sensing
 
 POWER_RATE = 1e-3
@@ -82,6 +83,7 @@ class AutoKalman(Kalman):
             total(variance) > JUMP * total(prior.variance)
         )
         variance = jnp.maximum(variance, jnp.where(jumped, prior.noise.background, 0))
+        slopes = choose(jumped, jax.tree.map(jnp.zeros_like, slopes), slopes)
         noise, count = _refit_noise(prior.noise, found, count), jnp.where(jumped, 2, count)
         rate = jnp.maximum(2 / (count + 1), POWER_RATE)
         powers = prior.power + rate * (power(new.mean) + variance - prior.power)
@@ -102,7 +104,7 @@ class AutoKalman(Kalman):
 
 
 def _start(powers: Variances, noise: Scalar, inverse: Inverse | None) -> Tracking:
-    belief = Belief.start(powers, 0.01, NoiseFit(noise, 30 * noise, 0.1), inverse)
+    belief = Belief.start(powers, 0.01, NoiseFit(noise, 30 * noise, jnp.asarray(0.1)), inverse)
     zero = jnp.zeros((), float)
     return Tracking(belief, Slopes(belief.mean, belief.mean.real, zero), zero)
 

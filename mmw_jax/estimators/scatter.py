@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.inverse import Inverse
-from mmw_jax.estimators.noise_fit import pool
+from mmw_jax.estimators.noise_fit import NoiseFit, pool
 from mmw_jax.estimators.path_hypothesis import Hypothesis
 from mmw_jax.estimators.path_model import PathModel
 from mmw_jax.estimators.pooling import Samples
@@ -34,9 +34,14 @@ def with_scatter(channel: Matrix, paths: Hypothesis, model: PathModel) -> Matrix
     if len(observed.combiners) > 1:
         return channel
     inverse = Inverse.of(hermitian(observed.combiners[0]), observed.precoders[0])
-    noise = paths.noise.simplest(powers, paths.leverage)
+    residuals, noise, leverage = paths.residuals(model), paths.noise, paths.leverage
+    if (repeats := residuals.shape[1]) > 1:  # What they have in common is no impulse.
+        common = pool(residuals, noise.precisions(powers))[0]
+        powers, leverage = power(residuals - common[:, None]), jnp.asarray(1 / repeats, float)
+        noise = NoiseFit.mixture(powers, leverage)
+    noise = noise.simplest(powers, leverage)
     weights = noise.precisions(powers) * noise.background
-    both = jnp.stack([paths.residuals(model), observed.samples])
+    both = jnp.stack([residuals, observed.samples])
     scatter, evidence = jax.vmap(lambda left: _scatter(left, weights, model.link, inverse))(both)
     alone = evidence[1] > evidence[0] - paths.penalties.sum()
     return jnp.where(alone, scatter[1], channel + scatter[0])
@@ -48,9 +53,9 @@ def _scatter(
     """Wiener's estimate at the likeliest variance, which may be 0, and its log-evidence."""
     mean, repeats = pool(residuals, weights)
     outside = (weights * power(residuals - mean[:, None])).sum()
-    mean = scaled(jnp.minimum(repeats, 1), mean)[0]  # This sets a lone impulse aside.
-    parts, repeats = inverse.project(mean), jnp.maximum(repeats.mean(), 1)
-    outside += repeats * power(mean - inverse.restore(parts)).sum()
+    clean = scaled(jnp.minimum(repeats, 1), mean)[0]  # This sets lone impulses aside.
+    parts, repeats = inverse.project(clean), jnp.maximum(repeats.mean(), 1)
+    outside += repeats * power(clean - inverse.restore(parts)).sum()
     inside = repeats * power(parts).reshape(link.subcarriers, -1).sum(axis=0)
     ratios = jnp.asarray(RATIOS, float)
     variances = 1 + ratios[:, None] * inverse.gains.ravel() ** 2
@@ -58,5 +63,6 @@ def _scatter(
     fit = -residuals.size * jnp.log(jnp.maximum(noise, jnp.finfo(noise.dtype).eps ** 2))
     evidence = fit - link.subcarriers * jnp.log(variances).sum(axis=1) - PENALTY * (ratios > 0)
     ratio = ratios[lax.argmax(evidence, 0, jnp.int32)]
-    found = inverse.solve(link.to_subcarriers(mean), 1 / jnp.maximum(ratio, 1e-9))
+    kept = mean[0] if residuals.shape[1] > 1 else clean
+    found = inverse.solve(link.to_subcarriers(kept), 1 / jnp.maximum(ratio, 1e-9))
     return jnp.where(ratio > 0, found, 0), evidence.max()
