@@ -198,6 +198,7 @@ def settings_table(cls: type, without: Iterable[str] = ()) -> str:
             default = "" if setting.kind else "required"
         if setting.kind or name in ("estimators", "metrics", "sweep"):
             anchor = {"estimators": "filters", "sweep": "sweeps", "schedule": "schedules"}
+            anchor["weight"] = "filters"
             allowed = f"[see below](#{anchor.get(name, name)})"
         else:
             allowed = values.describe(setting.hint)
