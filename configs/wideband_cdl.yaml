@@ -13,7 +13,7 @@ noise: {type: bernoulli_gaussian, probability: 0.1, variance_ratio: 100}
 estimators:
   ls: {type: ls}
   sw_omp: {type: sw_omp}
-  robust_nomp: {type: robust_nomp, max_paths: 16}   # the default, 40, gains some dB and is far slower
+  robust_nomp: {type: robust_nomp, max_paths: 16}   # these channels would fill the default 40, slowly
   robust_lmmse: {type: robust_lmmse}
 sweep:
   channel.model: [A, C, D]

@@ -12,17 +12,21 @@ from jaxtyping import Array, Float
 
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.inverse import Inverse
-from mmw_jax.estimators.noise_fit import NoiseFit, pool
+from mmw_jax.estimators.noise_fit import pool
 from mmw_jax.estimators.path_hypothesis import Hypothesis
 from mmw_jax.estimators.path_model import PathModel
 from mmw_jax.estimators.pooling import Samples
 from mmw_jax.fastmath import hermitian, power, scaled
 from mmw_jax.operators import Matrix
 
-RATIOS = np.append(0, np.logspace(-2, 12, 57))
-"""The scatter's variances that are tried, over that of the noise in the mean block."""
+RATIOS = np.append(0, np.logspace(-0.25, 12, 50))
+"""The powers of measured scatter that are tried, over that of the noise in the mean block.
+
+Weaker scatter would gain little, and a slight misfit of the noise's law could pass for it.
+"""
 PENALTY = 6.0
 """The log-evidence that scatter must gain."""
+REPEATED = 0.9
 
 
 def with_scatter(channel: Matrix, paths: Hypothesis, model: PathModel) -> Matrix:
@@ -34,13 +38,12 @@ def with_scatter(channel: Matrix, paths: Hypothesis, model: PathModel) -> Matrix
     if len(observed.combiners) > 1:
         return channel
     inverse = Inverse.of(hermitian(observed.combiners[0]), observed.precoders[0])
-    residuals, noise, leverage = paths.residuals(model), paths.noise, paths.leverage
-    if (repeats := residuals.shape[1]) > 1:  # What they have in common is no impulse.
-        common = pool(residuals, noise.precisions(powers))[0]
-        powers, leverage = power(residuals - common[:, None]), jnp.asarray(1 / repeats, float)
-        noise = NoiseFit.mixture(powers, leverage)
-    noise = noise.simplest(powers, leverage)
+    noise = paths.noise.simplest(powers, paths.leverage)
     weights = noise.precisions(powers) * noise.background
+    if (residuals := paths.residuals(model)).shape[1] > 1:
+        # A residual that is nearly the same in each repeat holds no impulses, whatever its law.
+        common = power(residuals.mean(axis=1)).mean() > REPEATED * powers.mean()
+        weights = jnp.where(common, 1, weights)
     both = jnp.stack([residuals, observed.samples])
     scatter, evidence = jax.vmap(lambda left: _scatter(left, weights, model.link, inverse))(both)
     alone = evidence[1] > evidence[0] - paths.penalties.sum()
@@ -53,16 +56,16 @@ def _scatter(
     """Wiener's estimate at the likeliest variance, which may be 0, and its log-evidence."""
     mean, repeats = pool(residuals, weights)
     outside = (weights * power(residuals - mean[:, None])).sum()
-    clean = scaled(jnp.minimum(repeats, 1), mean)[0]  # This sets lone impulses aside.
-    parts, repeats = inverse.project(clean), jnp.maximum(repeats.mean(), 1)
-    outside += repeats * power(clean - inverse.restore(parts)).sum()
-    inside = repeats * power(parts).reshape(link.subcarriers, -1).sum(axis=0)
-    ratios = jnp.asarray(RATIOS, float)
+    white = scaled(jnp.sqrt(repeats), mean)[0]
+    outside += power(white - inverse.restore(parts := inverse.project(white))).sum()
+    inside = power(parts).reshape(link.subcarriers, -1).sum(axis=0)
+    ratios = jnp.asarray(RATIOS, float) / jnp.maximum(power(inverse.gains).mean(), 1e-20)
     variances = 1 + ratios[:, None] * inverse.gains.ravel() ** 2
     noise = (outside + (inside / variances).sum(axis=1)) / residuals.size
     fit = -residuals.size * jnp.log(jnp.maximum(noise, jnp.finfo(noise.dtype).eps ** 2))
     evidence = fit - link.subcarriers * jnp.log(variances).sum(axis=1) - PENALTY * (ratios > 0)
     ratio = ratios[lax.argmax(evidence, 0, jnp.int32)]
-    kept = mean[0] if residuals.shape[1] > 1 else clean
-    found = inverse.solve(link.to_subcarriers(kept), 1 / jnp.maximum(ratio, 1e-9))
+    # Scatter that is large in all its repeats gets small weights too, and must not be set aside.
+    kept = mean[0] if residuals.shape[1] > 1 else scaled(weights, residuals)[0, 0]
+    found = inverse.solve(link.to_subcarriers(kept), 1 / jnp.where(ratio > 0, ratio, 1))
     return jnp.where(ratio > 0, found, 0), evidence.max()
