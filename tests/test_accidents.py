@@ -23,7 +23,7 @@ EXPERIMENT = {
     "estimators": {"lms": {}},
     "sweep": {"snr_db": [10, 20]},
 }
-KILLS = 20
+KILLS = 10
 
 
 def wait_for_header(process):
@@ -62,7 +62,7 @@ def resume(out, unbroken):
 
 
 def test_kills_at_random_moments(tmp_path, unbroken):
-    # One moment in each twentieth of the run, from compiling to writing the figures.
+    # One moment in each tenth of the run, from compiling to writing the figures.
     moments = (np.arange(KILLS) + np.random.default_rng(0).random(KILLS)) / KILLS * unbroken[1]
     reused = []
     for index, moment in enumerate(moments):

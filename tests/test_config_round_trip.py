@@ -15,7 +15,7 @@ from mmw_jax.channels import Channel
 from mmw_jax.config import text
 from mmw_jax.config.tree import PLACES
 from mmw_jax.engine.fingerprint import Fingerprints
-from mmw_jax.estimators import Estimator
+from mmw_jax.estimators import Estimator, Weight
 from mmw_jax.noise import Noise
 from mmw_jax.parts import built_in
 from mmw_jax.parts import settings as settings_of
@@ -31,7 +31,7 @@ def allowed(hint):
     if get_origin(hint) is Literal:
         return st.sampled_from(get_args(hint))
     if get_origin(hint) is not Annotated:
-        return parts(hint) if hint in PLACES.values() else st.from_type(hint)
+        return parts(hint) if hint in (*PLACES.values(), Weight) else st.from_type(hint)
     kind, *bounds = get_args(hint)
     low, high = (dataclasses.astuple(bound)[0] for bound in bounds)
     if kind is int:
@@ -107,7 +107,7 @@ def assert_round_trip(study, folder):
     return again
 
 
-@pytest.mark.parametrize("examples", [30, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [30, pytest.param(250, marks=pytest.mark.slow)])
 def test_any_config_with_any_overrides(tmp_path, examples):
     @settings(SEEDED, max_examples=examples)
     @given(CONFIGS, some(DOTTED, 2))

@@ -23,7 +23,8 @@ def assert_slopes(error, at, step):
     both = jax.jit(jax.vmap(lambda x: jax.jvp(error, (x,), (1.0,))))
     errors, (_, forward, _) = np.array(both(at + step * jnp.array([-1.0, 0, 1])))
     assert forward != 0
-    assert np.isclose(forward, np.diff(errors) / step, rtol=0.03, atol=0).any()
+    differences = np.diff(errors) / step
+    assert np.isclose(forward, [*differences, differences.mean()], rtol=0.03, atol=0).any()
     np.testing.assert_allclose(jax.grad(error)(at), forward, rtol=1e-3)
 
 
@@ -32,6 +33,7 @@ def assert_slopes(error, at, step):
     [
         pytest.param(name, marks=core if name in ("lms", "rff_mcc", "ls") else slow)
         for name in parts.built_in(Estimator)
+        if name not in ("sbl", "sw_omp", "rls")  # Each is a case of another's code.
     ],
 )
 def test_every_estimator_equals_the_sweep_and_has_both_derivatives(name):

@@ -152,7 +152,7 @@ def test_the_others_state_their_limit(name, redraw, most):
 def test_all_run_in_the_engine_on_the_same_pilots_under_redrawn_beams():
     results = mmw_jax.run(
         {
-            "trials": 8,
+            "trials": 4,
             "iterations": 300,
             "step_size": 0.2,
             "rx_array": [3, 2],

@@ -1,4 +1,7 @@
-"""Each trial's error and each theory value are those of the release, to rounding."""
+"""Each trial's error and each theory value are those of the release, to rounding.
+
+The exception is `robust_nomp`, whose changes are in the changelog.
+"""
 
 import json
 

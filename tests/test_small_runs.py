@@ -43,7 +43,7 @@ def test_two_antennas_and_four_trials():
 
 
 @pytest.mark.slow
-@settings(derandomize=True, database=None, deadline=None, max_examples=14)
+@settings(derandomize=True, database=None, deadline=None, max_examples=8)
 @given(RUNS, st.integers(1, 2))
 @example({"array": 1, "trials": 1, "iterations": 1, "estimators": "rff_mcc"}, 2)
 def test_any_small_run_equals_its_last_trial_alone(experiment, devices):

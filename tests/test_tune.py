@@ -20,6 +20,7 @@ from mmw_jax.settings import Fraction, NonNegative, Positive, SettingError
 from mmw_jax.trial import recorded_iterations
 from mmw_jax.tune import Tuned, Tuner, config_lines, tune
 from mmw_jax.tune.lines import tuned_config
+from mmw_jax.tune.sampling import Sampler
 from mmw_jax.tune.scale import scales
 from mmw_jax.tune.search import Guard, Search
 
@@ -284,6 +285,12 @@ def test_a_tuned_step_size_is_stable_under_other_beams():
     results = mmw_jax.run(experiment, set={"step_size": [found.value, 2 * found.value]})
     safe, doubled = mmw_jax.summary(results).diverged
     assert safe == 0 < doubled
+
+
+def test_a_normalized_step_has_the_same_guard_under_any_beams():
+    study = load(config({"type": "lms", "normalized": True}, training="random_phase"))
+    guard = Sampler(devices.select()).guard(study.rows[0].cell, "step_size")
+    assert 1 <= guard.bound < 2
 
 
 @pytest.mark.slow

@@ -79,9 +79,8 @@ class AutoKalman(Kalman):
         # One block cannot tell an impulse from a strong coefficient, and so leaves P as it was.
         variance = jnp.where(count == 1, prior.variance, new.variance)
         # If several coefficients are lost at once, all have jumped, and it starts afresh from x.
-        jumped = (total(new.lost.astype(float)) > 1) & (
-            total(variance) > JUMP * total(prior.variance)
-        )
+        several = total(new.lost.astype(float)) > 1
+        jumped = several & (total(variance) > JUMP * total(prior.variance))
         variance = jnp.maximum(variance, jnp.where(jumped, prior.noise.background, 0))
         slopes = choose(jumped, jax.tree.map(jnp.zeros_like, slopes), slopes)
         noise, count = _refit_noise(prior.noise, found, count), jnp.where(jumped, 2, count)
@@ -138,14 +137,12 @@ def _refit_noise(noise: NoiseFit, found: Innovation, count: Scalar) -> NoiseFit:
 
     def moved(variance: Scalar, chance: Variances, inverse: Variances, share: Scalar) -> Scalar:
         surprise = jnp.minimum(size * inverse, LARGEST_EXPONENT) - 1
-        return variance * (
-            1 + rate * total(chance * (variance * inverse) * surprise) / size.size / share
-        )
+        excess = total(chance * (variance * inverse) * surprise) / size.size
+        return variance * (1 + rate * excess / share)
 
     background = moved(noise.background, 1 - found.impulse, found.quiet, 1 - probability)
     # If most samples pass for impulses, it is the background that has risen.
     background = jnp.maximum(background * (1 + 20 * rate * jnp.maximum(seen - 0.5, 0)), SMALLEST)
-    impulse = jnp.maximum(
-        moved(noise.impulse, found.impulse, found.loud, probability), 4 * background
-    )
+    impulse = moved(noise.impulse, found.impulse, found.loud, probability)
+    impulse = jnp.maximum(impulse, 4 * background)
     return NoiseFit(background, impulse, jnp.clip(probability, 1e-4, 0.4))

@@ -131,6 +131,7 @@ class WeightedUpdate(NamedTuple):
     domain: Callable[[Link], str]
     is_plain: bool
     """Whether nothing else enters the update, and μ is constant, as in Eq. 20."""
+    normalized: bool = False
 
 
 class FilterState(NamedTuple):
@@ -256,7 +257,8 @@ class AdaptiveFilter(AdaptiveEstimator):
         others = [value for k, value in filter_settings(self.weight).items() if k not in modelled]
         plain = self._setting("schedule").is_constant() and not any(others)
         warm_start = self._setting("warm_start")
-        return WeightedUpdate(self.weight, self.step_size, warm_start, self.domain, plain)
+        relative = self._setting("normalized")
+        return WeightedUpdate(self.weight, self.step_size, warm_start, self.domain, plain, relative)
 
     def float64_reason(self, scenario: Scenario, iterations: int) -> str | None:
         own = self.weight.float64_reason(scenario, iterations)

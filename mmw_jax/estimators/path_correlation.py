@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from mmw_jax.arrays import Link
@@ -30,6 +31,8 @@ Roots = tuple[Float[Array, "rx rx"], Float[Array, "tx tx"]]
 
 
 def _roots(link: Link, correlation: Correlation) -> Roots:
+    correlation = lax.stop_gradient(correlation)  # At 0, the derivative of R's modes is NaN.
+
     def root(size: int) -> Array:
         lags = np.abs(np.arange(size)[:, None] - np.arange(size))
         powers = jnp.cumprod(jnp.where(np.arange(size) > 0, correlation, 1))

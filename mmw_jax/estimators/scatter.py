@@ -27,6 +27,7 @@ Weaker scatter would gain little, and a slight misfit of the noise's law could p
 PENALTY = 6.0
 """The log-evidence that scatter must gain."""
 REPEATED = 0.9
+"""The share of a residual's power that its repeats must have in common to count as channel."""
 
 
 def with_scatter(channel: Matrix, paths: Hypothesis, model: PathModel) -> Matrix:

@@ -82,6 +82,8 @@ class Sampler:
         """The bound beyond which rare trials would stall or diverge, if the setting has one."""
         if not (update := cell.estimator.weighted_update()):
             return None
+        if setting == "step_size" and update.normalized:
+            return Guard("stability guard", STABLE_STEP)
         if setting == "step_size" and not cell.scenario.training.redrawn:
             return Guard("stability guard", STABLE_STEP / self._drawn(_eigenvalue, cell).max())
         if not (exponent := update.weight.stall_exponent(setting)):
