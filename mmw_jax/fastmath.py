@@ -194,4 +194,5 @@ def choose(condition: jax.Array, first: T, second: T) -> T:
 
 def total(values: Inexact[Array, "..."]) -> Inexact[Array, ""]:
     """The sum, as a product. For `sum`, a CPU would run each operation before it on its own."""
-    return product(values.ravel(), jnp.ones(values.size, values.dtype))
+    rows = values.reshape(math.gcd(values.size, 8), -1)  # One row alone would not vectorise.
+    return product(rows, jnp.ones(rows.shape[1], values.dtype)).sum()
