@@ -73,9 +73,13 @@ class Hypothesis(NamedTuple):
 
     def beats(self, model: PathModel, other: "Hypothesis") -> Bool[Array, ""]:
         """Whether the gain exceeds the paths' penalties. As in an F-test, it is discounted as the
-        degrees of freedom left to check it shrink."""
+        degrees of freedom left to check it shrink.
+
+        Two fits of one peak differ by less than `CONVERGED`, and rounding must not pick the winner.
+        """
         freedom = 1 - jnp.maximum(self.leverage, other.leverage)
-        return freedom * self.gain(model, other) > (self.penalties - other.penalties).sum()
+        needed = (self.penalties - other.penalties).sum() + CONVERGED
+        return freedom * self.gain(model, other) > needed
 
     def refined(self, model: PathModel) -> "Hypothesis":
         """The nearest peak of the likelihood. With squint, the best among its aliases."""
