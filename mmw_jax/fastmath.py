@@ -196,3 +196,28 @@ def total(values: Inexact[Array, "..."]) -> Inexact[Array, ""]:
     """The sum, as a product. For `sum`, a CPU would run each operation before it on its own."""
     rows = values.reshape(math.gcd(values.size, 8), -1)  # One row alone would not vectorise.
     return product(rows, jnp.ones(rows.shape[1], values.dtype)).sum()
+
+
+def median(values: Float[Array, "..."]) -> Float[Array, ""]:
+    """Of values that are not negative. A CPU counts, as XLA's sort is slow there."""
+    return lax.platform_dependent(values.ravel(), cpu=_median_by_counting, default=jnp.median)
+
+
+def _median_by_counting(values: Float[Array, " count"]) -> Float[Array, ""]:
+    """Bisects on the bits, which rise with the value, until half of the values lie below."""
+    keys = lax.bitcast_convert_type(lax.stop_gradient(values).astype(jnp.float32), jnp.int32)
+    half = (len(values) + 1) // 2
+
+    def count(limit: Array) -> Array:
+        return total((keys <= limit).astype(jnp.float32))
+
+    def halve(ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = ends
+        below = count(middle := low + (high - low) // 2)
+        low = jnp.where(below > half, low, middle + (below < half))
+        return low, jnp.where(below < half, high, middle)
+
+    limit = lax.while_loop(lambda ends: ends[0] < ends[1], halve, (keys.min(), keys.max()))[0]
+    lower = jnp.where(keys <= limit, values, 0).max()
+    upper = jnp.where(keys > limit, values, jnp.inf).min()
+    return jnp.where(2 * count(limit) > len(values), lower, (lower + upper) / 2)

@@ -14,6 +14,7 @@ from jaxtyping import Array, Complex, Float
 
 from mmw_jax.arrays import Dictionary, Geometry, Link
 from mmw_jax.fastmath import complex_product, hermitian, product, sandwich, scaled
+from mmw_jax.frontend import Quantiser
 
 Matrix = Complex[Array, "rx tx"]
 Beamspace = Complex[Array, "rx_atoms tx_atoms"]
@@ -194,8 +195,9 @@ class Block(eqx.Module):
     """One noisy pilot block (Eq. 10) and the beams that took it.
 
     With K subcarriers it holds K time samples for each pair of beams: `link.to_time` of Wᴴ·H·F,
-    plus noise.
+    plus noise. Behind an ADC, the measurements are the output levels of its `quantiser`.
     """
 
     measurements: Complex[Array, "*blocks rx_beams tx_beams"]
     sensing: Sensing
+    quantiser: Quantiser | None = None

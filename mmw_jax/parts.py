@@ -322,9 +322,12 @@ def as_mapping(kind: type, value: Any) -> Mapping[Any, Any]:
     """A part's type and settings, from any of the forms in which it is written."""
     if isinstance(value, Mapping | None):
         return value or {}
-    if not has_types(kind):
-        raise InputError(f"must hold settings, as in {{oversampling: 2}}, not {shown(value)}.")
-    return {"type": value}
+    if has_types(kind):
+        return {"type": value}
+    if plain(value) == "none":
+        return {}
+    example = f"{{{next(iter(settings(kind)))}: 2}}"
+    raise InputError(f"must hold settings, as in {example}, not {shown(value)}.")
 
 
 def make(kind: type[T], value: Any, default: Any = REQUIRED) -> T:

@@ -17,6 +17,7 @@ from mmw_jax.arrays import DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ, Dictionary,
 from mmw_jax.channels import Channel, Geometric
 from mmw_jax.draws import fold_in, stream, trial_key
 from mmw_jax.fastmath import scaled
+from mmw_jax.frontend import Adc
 from mmw_jax.noise import BernoulliGaussian, Gaussian, Noise
 from mmw_jax.noise.base import as_matrix
 from mmw_jax.operators import Block, Matrix, Measurements, Sensing, to_virtual
@@ -69,6 +70,8 @@ class ScenarioSettings:
     """The pilot beams."""
     noise: Noise = field(default_factory=BernoulliGaussian)
     """The noise model."""
+    adc: Adc = field(default_factory=Adc)
+    """The receiver's analogue-to-digital converters. Default: none."""
 
 
 class ScenarioState(NamedTuple):
@@ -94,7 +97,7 @@ class Scenario(eqx.Module):
     """A link with its channel, beams, noise and seed. It is a pytree, which `jax.jit` takes.
 
     Block n of a trial is Y = Wᴴ·H·F + σ_w·noise (Eq. 10), with σ_w² set by `snr_db`. With
-    several subcarriers, the noise is added to the time samples of Wᴴ·H·F.
+    several subcarriers, the noise is added to the time samples of Wᴴ·H·F. The ADC comes last.
     """
 
     link: Link
@@ -105,6 +108,7 @@ class Scenario(eqx.Module):
     snr_reference: str = eqx.field(static=True, default="background")
     observations: str = eqx.field(static=True, default="fresh")
     seed: Any = eqx.field(default=0, converter=lambda s: s if is_tracer(s) else np.uint32(s))
+    adc: Adc = eqx.field(default_factory=Adc)
 
     @staticmethod
     def create(**settings: Any) -> "Scenario":
@@ -112,8 +116,8 @@ class Scenario(eqx.Module):
 
         The keys are `seed`, `array`, `tx_array`, `rx_array`, `rf_chains`, `subcarriers`,
         `bandwidth_hz`, `carrier_hz`, `snr_db`, `snr_reference`, `observations`, `channel`,
-        `dictionary`, `training` and `noise`. A part is an object, a type's name or a mapping. One
-        `SettingError` lists all that is wrong.
+        `dictionary`, `training`, `noise` and `adc`. A part is an object, a type's name or a
+        mapping. One `SettingError` lists all that is wrong.
 
         >>> scenario = Scenario.create(array=(4, 2), noise={"type": "alpha_stable", "alpha": 1.2})
         >>> scenario.link.shape, scenario.link.rf_chains, scenario.noise.alpha
@@ -200,9 +204,17 @@ class Scenario(eqx.Module):
             key = fold_in(noises, index * fresh)
             samples, after = self.noise.block(state.noise, key, self.block_shape, self.link)
             noisy = state.noiseless + scaled(deviation, samples)
-            return state._replace(noise=after) if fresh else state, Block(noisy, state.sensing)
+            quantiser = self.adc.quantiser(noisy)
+            block = Block(quantiser(noisy) if quantiser else noisy, state.sensing, quantiser)
+            return state._replace(noise=after) if fresh else state, block
 
         return step
+
+    def with_noise(self, signal: Array, key: PRNGKeyArray) -> Array:
+        """Time samples, laid out as a block's are, plus noise that is drawn afresh from `key`."""
+        state = self.noise.start(stream(key, "noise state"), signal.shape, self.link)
+        samples, _ = self.noise.block(state, stream(key, "noise"), signal.shape, self.link)
+        return signal + scaled(jnp.sqrt(self.background_variance), samples)
 
     def truth(self, state: ScenarioState) -> Matrix:
         """The H that is to be estimated, of the shape `link.channel_shape`."""
@@ -258,7 +270,7 @@ def build(given: Mapping[str, Any], prepare: Callable[..., Any]) -> Scenario:
         message = "cannot be fixed with redrawn beams or a moving channel. Use fresh."
         faults.append(("observations", message))
     faults.check()
-    others = chosen.snr_db, chosen.snr_reference, chosen.observations, chosen.seed
+    others = chosen.snr_db, chosen.snr_reference, chosen.observations, chosen.seed, chosen.adc
     return Scenario(link, *ready.values(), *others)  # type: ignore[arg-type, call-arg]
 
 

@@ -14,6 +14,7 @@ import equinox as eqx
 import jax
 import numpy as np
 import pydantic
+from annotated_types import MultipleOf
 
 from mmw_jax.settings import InputError, nearest, plain, shown, suggest
 
@@ -85,7 +86,8 @@ def describe(hint: Any) -> str:
         return ", or ".join(map(describe, arguments))
     if kind is Annotated:
         stated = [f"{_SIGNS[k]} {number(v)}" for k, v in bounds(hint).items() if v < _UNSTATED]
-        return f"{describe(arguments[0])} {' and '.join(stated)}".strip()
+        noun = describe(int if MultipleOf(1) in arguments else arguments[0])
+        return f"{noun} {' and '.join(stated)}".strip()
     if kind is Literal:
         return " or ".join(map(str, arguments))
     if kind is dict:

@@ -27,6 +27,7 @@ from mmw_jax.draws import trial_key
 from mmw_jax.engine import devices, predictions
 from mmw_jax.estimators import Oracle, Pilots
 from mmw_jax.estimators.least_squares import Lmmse, Ls
+from mmw_jax.estimators.likelihood import Errors
 from mmw_jax.estimators.noise_fit import NoiseFit
 from mmw_jax.estimators.pooling import observe, observe_mean
 from mmw_jax.estimators.sbl import RobustSbl, Sbl
@@ -227,7 +228,8 @@ def test_sbl_ends_at_the_posterior_mean_and_a_peak_of_the_evidence(estimator, pr
 def test_the_noise_fit_finds_the_mixture(probability, ratio):
     rng = np.random.default_rng(0)
     powers = 1e-5 * rng.exponential(np.where(rng.random(10**5) < probability, ratio, 1))
-    fit = jax.jit(lambda p: NoiseFit.mixture(p, 0.0).refit(p, 0.0, steps=32))(powers)
+    errors = Errors.of(jnp.sqrt(powers) + 0j)
+    fit = jax.jit(lambda e: NoiseFit.mixture(e, 0.0).refit(e, 0.0, steps=32))(errors)
     np.testing.assert_allclose(fit, [1e-5, 1e-5 * ratio, probability], rtol=0.1)
 
 

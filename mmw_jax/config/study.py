@@ -16,7 +16,7 @@ from mmw_jax.config.text import Origin, Problems
 from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
 from mmw_jax.engine.devices import Backend, claim_cores
 from mmw_jax.engine.simulation import Cell
-from mmw_jax.metrics import SpectralEfficiency
+from mmw_jax.metrics import Clipped, SpectralEfficiency
 from mmw_jax.settings import shown
 
 Source = str | Path | Experiment | Mapping[str, Any]
@@ -167,6 +167,8 @@ def _metrics(
     given = {at[1]: (at, tree.value(at)) for at in places if tree.has(at)}
     if streams:  # The top-level key stands for this metric.
         given.setdefault("spectral_efficiency", ((), {"type": SpectralEfficiency}))
+    if built and built.adc.quantises:
+        given.setdefault("clipped", ((), {"type": Clipped}))
     found = {}
     for label, (at, value) in given.items():
         with tree.reporting(at):

@@ -7,11 +7,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from mmw_jax.estimators.noise_fit import NoiseFit, Powers, pool
+from mmw_jax.estimators.noise_fit import NoiseFit, Residuals, pool
 from mmw_jax.estimators.path_model import DELAY, CentredPaths, PathModel
 from mmw_jax.estimators.path_steps import Problem
 from mmw_jax.estimators.pieces import in_use
-from mmw_jax.estimators.pooling import Pooled, Samples
+from mmw_jax.estimators.pooling import Pooled
 from mmw_jax.fastmath import choose, power
 
 MAX_STEPS = 20
@@ -35,8 +35,9 @@ class Hypothesis(NamedTuple):
     def empty(cls, model: PathModel, slots: int) -> "Hypothesis":
         samples, zero = model.observed.samples, jnp.zeros((), float)
         paths = CentredPaths(jnp.zeros(slots, complex), jnp.zeros((slots, len(model.axes)), float))
-        noise = NoiseFit.mixture(power(samples), zero)
-        return cls(paths, jnp.zeros(slots, float), jnp.zeros_like(samples[:, 0]), zero, noise)
+        predicted = jnp.zeros_like(samples[:, 0])
+        noise = NoiseFit.mixture(model.observed.errors(predicted), zero)
+        return cls(paths, jnp.zeros(slots, float), predicted, zero, noise)
 
     @classmethod
     def of(
@@ -47,28 +48,26 @@ class Hypothesis(NamedTuple):
         samples, predicted = model.observed.samples, model.predict(paths)
         unknowns = model.unknowns * (penalties > 0).astype(float).sum()
         leverage = jnp.minimum(unknowns / (2 * samples.size), 0.9)
-        noise = NoiseFit.mixture(power(samples - predicted[:, None]), leverage)
+        noise = NoiseFit.mixture(model.observed.errors(predicted), leverage)
         return cls(paths, penalties, predicted, leverage, noise)
 
     @property
     def active(self) -> Bool[Array, " paths"]:
         return self.penalties > 0
 
-    def residuals(self, model: PathModel) -> Samples:
-        return model.observed.samples - self.predicted[:, None]
-
-    def powers(self, model: PathModel) -> Powers:
-        return power(self.residuals(model))
+    def errors(self, model: PathModel) -> Residuals:
+        return model.observed.errors(self.predicted)
 
     def problem(self, model: PathModel, robust: Bool[Array, ""] | bool = True) -> Problem:
         """Least squares around these paths, with precisions in units of the background's."""
-        weights = self.noise.precisions(self.powers(model)) * self.noise.background
-        pooled = pool(self.residuals(model), jnp.where(robust, weights, 1))
+        residuals, precisions = self.noise.linearised(errors := self.errors(model))
+        weights = jnp.where(robust, precisions * self.noise.background, 1)
+        pooled = pool(jnp.where(robust, residuals, errors.values), weights)
         return Problem(model, self.paths, self.active, *pooled)
 
     def gain(self, model: PathModel, other: "Hypothesis") -> Float[Array, ""]:
         """By how much this log-likelihood exceeds the other's."""
-        mine, theirs = (one.noise.log_density(one.powers(model)) for one in (self, other))
+        mine, theirs = (one.noise.log_density(one.errors(model)) for one in (self, other))
         return (mine - theirs).sum()
 
     def beats(self, model: PathModel, other: "Hypothesis") -> Bool[Array, ""]:
@@ -102,14 +101,14 @@ class Hypothesis(NamedTuple):
         impulse. Fitting that sample exactly gains log-likelihood that the search's threshold does
         not allow for.
         """
-        noise = self.noise.simplest(self.powers(model), self.leverage)
+        noise = self.noise.simplest(self.errors(model), self.leverage)
         # Infinite for Gaussian noise, in which no sample is taken for an impulse.
         impulse_gain = jnp.log((1 / noise.probability - 1) * noise.impulse / noise.background)
-        fitted = noise.log_density(self.powers(model))
+        fitted = noise.log_density(self.errors(model))
 
         def is_impulse(slot: tuple[CentredPaths, Array]) -> Bool[Array, " 1"]:
             without = self._replace(predicted=self.predicted - model.predict(slot[0]))
-            gained = fitted - noise.log_density(without.powers(model))
+            gained = fitted - noise.log_density(without.errors(model))
             return (gained.max() > impulse_gain) & (gained.sum() - impulse_gain < slot[1])
 
         impulses = in_use(is_impulse, (self.paths, self.penalties), self.active)
@@ -125,7 +124,7 @@ class Hypothesis(NamedTuple):
             damping = jnp.where(gain > 0, jnp.maximum(damping / 8, 1e-6), damping * 16)
             done = (jnp.abs(gain) < CONVERGED) | (damping > 100)
             current = choose(gain > 0, moved, current)
-            noise = current.noise.refit(current.powers(model), current.leverage, steps=2)
+            noise = current.noise.refit(current.errors(model), current.leverage, steps=2)
             return current._replace(noise=noise), damping, jnp.where(done, 0, steps_left - 1)
 
         start = self, jnp.asarray(1e-3, float), jnp.int32(MAX_STEPS) * self.active.any()

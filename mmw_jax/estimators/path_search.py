@@ -128,7 +128,7 @@ class Search(NamedTuple):
         around = paths.positions[:, None] + jnp.asarray(model.neighbours(), float)
         candidates = jnp.where(new[:, None, None], self._peak(problem.weighted, skip), around)
         reductions, gains = problem.reductions(candidates, current.active | new)
-        variance = jnp.where(robust, current.noise.background, current.powers(model).mean())
+        variance = jnp.where(robust, current.noise.background, current.errors(model).powers.mean())
         penalties = jnp.where(new, 1.0, jnp.where(current.active, SPLIT_PENALTY, jnp.inf))
         scores = reductions - variance * self.threshold * penalties[:, None]
         best = jnp.divmod(lax.argmax(scores.ravel(), 0, jnp.int32), scores.shape[1])

@@ -113,13 +113,13 @@ class Pilots:
 
         def body(cursor: Any, index: Array) -> tuple[Any, Any]:
             cursor, block = self.source(cursor, index)
-            return cursor, block if self.redrawn else block.measurements
+            return cursor, block if self.redrawn else replaced(block, sensing=None)
 
         if self.cursor is None:  # Outside `jit`, a scan would be compiled at every call.
             stacked = jax.vmap(body)(None, jnp.arange(self.count))[1]
         else:
             stacked = lax.scan(body, self.cursor, jnp.arange(self.count))[1]
-        return stacked if self.redrawn else Block(stacked, self.sensing)
+        return stacked if self.redrawn else replaced(stacked, sensing=self.sensing)
 
 
 def narrowband(sensing: Sensing) -> Sensing:

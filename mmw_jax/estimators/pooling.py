@@ -9,8 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
 from mmw_jax.arrays import Link
+from mmw_jax.estimators.likelihood import Errors, QuantisedErrors
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.fastmath import product, scaled
+from mmw_jax.frontend import Quantiser
 from mmw_jax.operators import Block
 from mmw_jax.settings import SettingError
 
@@ -71,6 +73,15 @@ class Observed(NamedTuple):
     scale: Float[Array, ""]
     combiners: Complex[Array, "groups rx rx_beams"]
     precoders: Complex[Array, "groups tx tx_beams"]
+    quantiser: Quantiser | None = None
+    """If the samples are an ADC's levels: each block's, with its step divided by `scale`."""
+
+    def errors(self, predicted: Pooled) -> Errors | QuantisedErrors:
+        """What the samples tell of their noise, if these are their noiseless values."""
+        errors = Errors.of(self.samples - predicted[:, None])
+        return (
+            QuantisedErrors.of(errors, self.samples, self.quantiser) if self.quantiser else errors
+        )
 
     @property
     def distinct(self) -> int:
@@ -101,10 +112,15 @@ def observe(pilots: Pilots) -> Observed:
             f"must be at most {most} for this estimator and these {beams}, "
             f"not {pilots.count}; it defaults to `iterations`",
         )
-    measurements, sensing = (stacked := pilots.stack()).measurements, stacked.sensing
-    if pilots.redrawn:
-        return Observed(*normalized(measurements[:, None]), sensing.combiner, sensing.precoder)
-    return Observed(*normalized(measurements[None]), sensing.combiner[None], sensing.precoder[None])
+    stacked, groups = pilots.stack(), pilots.count if pilots.redrawn else 1
+    samples, scale = normalized(stacked.measurements.reshape(groups, -1, *pilots.shape))
+    ends = stacked.sensing.combiner, stacked.sensing.precoder
+    if quantiser := stacked.quantiser:
+        by_block = groups, -1, *[1] * len(pilots.shape)
+        quantiser = Quantiser(quantiser.adc, quantiser.step / scale)
+        quantiser = jax.tree.map(lambda values: values.reshape(by_block), quantiser)
+    combiners, precoders = (end.reshape(groups, *end.shape[-2:]) for end in ends)
+    return Observed(samples, scale, combiners, precoders, quantiser)
 
 
 def observe_mean(pilots: Pilots) -> Observed:

@@ -16,6 +16,7 @@ from jaxtyping import Array, Complex, Float, PRNGKeyArray
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.estimators.covariance import JOINT_PROFILES, Covariance, learn
+from mmw_jax.estimators.likelihood import Errors
 from mmw_jax.estimators.noise_fit import NoiseFit
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.estimators.pooling import observe
@@ -112,7 +113,7 @@ class RobustLmmse(BatchEstimator):
 
         def reweigh(state: tuple[Reduced, Reduced, Array, Array]) -> Any:
             cleaned, fit, rounds, _ = state
-            weights = _weights(power(samples - measured(fit)), variance)
+            weights = _weights(samples - measured(fit), variance)
             cleaned = improved(cleaned, fit, jnp.where((rounds == 0) & (repeats == 1), 1, weights))
             following = wiener.fit(cleaned)
             moving = power(following - fit).mean() * pilots.count > CONVERGED * variance
@@ -198,13 +199,14 @@ def _gram(rows: Array) -> Array:
     return lax.complex(product(real, real.T) + product(imaginary, imaginary.T), cross - cross.T)
 
 
-def _weights(powers: Array, variance: Array) -> Array:
+def _weights(residuals: Array, variance: Array) -> Array:
     """Each sample's precision over the background's, which is at least the known `variance`."""
-    level = jnp.maximum(powers.max(), variance)
-    noise = NoiseFit.mixture(powers / level, jnp.zeros(()))
+    level = jnp.maximum(power(residuals).max(), variance)
+    errors = Errors.of(scaled(lax.rsqrt(level), residuals))
+    noise = NoiseFit.mixture(errors, jnp.zeros(()))
     quiet, loud = (jnp.maximum(x, variance / level) for x in (noise.background, noise.impulse))
     noise = NoiseFit(quiet, loud, noise.probability)
-    return noise.background * noise.precisions(powers / level)
+    return noise.background * noise.linearised(errors)[1]
 
 
 def _combine(gains: Array, modes: Array) -> Array:

@@ -11,6 +11,7 @@ from annotated_types import Ge, Le
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from mmw_jax import draws
 from mmw_jax.arrays import Dictionary, Paths
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.estimators.grid import FalseAlarm, Oversampling
@@ -50,8 +51,9 @@ class RobustNomp(BatchEstimator):
     It proposes a path, refines all gains, angles and delays together by damped Gauss–Newton steps,
     refits two-Gaussian noise for the weights, and keeps the path if the likelihood rose by more
     than noise would explain. On a wideband link its paths squint, and it weights time samples.
-    Where the pilots call for them, it adds the antennas' correlation and diffuse scatter. It takes
-    2²⁰ measurements, and with redrawn beams 2¹⁴ for each subcarrier.
+    Where the pilots call for them, it adds the antennas' correlation and diffuse scatter. Behind an
+    ADC, its likelihood is that of each sample's cell. It takes 2²⁰ measurements, and with redrawn
+    beams 2¹⁴ for each subcarrier.
     """
 
     wideband: ClassVar[bool] = True
@@ -69,18 +71,18 @@ class RobustNomp(BatchEstimator):
     """
 
     def estimate(self, pilots: Pilots, key: PRNGKeyArray) -> Matrix:
-        return self._on(pilots, self._estimate)
+        return self._on(pilots, self._estimate, key)
 
     def fit_paths(self, pilots: Pilots) -> PathFit:
         """The paths and the noise that explain the pilots, with no correlation and no scatter."""
         return self._on(pilots, self._fit)
 
-    def _on(self, pilots: Pilots, function: Callable[[PathModel, Array], T]) -> T:
-        def on_model(observed: Observed, threshold: Array) -> T:
-            return function(PathModel(pilots.link, observed), threshold)
+    def _on(self, pilots: Pilots, function: Callable[..., T], *more: Array) -> T:
+        def on_model(observed: Observed, *others: Array) -> T:
+            return function(PathModel(pilots.link, observed), *others)
 
         threshold = detection_threshold(pilots.link, self.false_alarm)
-        return in_turn_on_cpu(on_model, observe(pilots), threshold)
+        return in_turn_on_cpu(on_model, observe(pilots), threshold, *more)
 
     def _slots(self, model: PathModel) -> int:
         return max(1, min(self.max_paths, model.observed.distinct // model.unknowns))
@@ -89,15 +91,16 @@ class RobustNomp(BatchEstimator):
         search = Search(model, Dictionary(self.oversampling), threshold)
         return search.run(self._slots(model), self.restarts).without_fitted_impulses(model)
 
-    def _estimate(self, model: PathModel, threshold: Array) -> Matrix:
+    def _estimate(self, model: PathModel, threshold: Array, key: PRNGKeyArray) -> Matrix:
         search, slots = functools.partial(self._search, threshold), self._slots(model)
         best, (rx, tx) = search_with_correlation(model, search, Hypothesis.empty(model, slots))
         channel = product(rx, model.uncentred(best.paths).matrix(model.link), tx)
-        return scaled(model.observed.scale, with_scatter(channel, best, model))
+        scale = model.observed.scale * _one_bit_gain(best, model.observed, key)
+        return scaled(scale, with_scatter(channel, best, model))
 
     def _fit(self, model: PathModel, threshold: Array) -> PathFit:
         best, observed = self._search(threshold, model), model.observed
-        noise = best.noise.simplest(best.powers(model), best.leverage)
+        noise = best.noise.simplest(best.errors(model), best.leverage)
         order = lax.top_k(power(best.paths.gains), len(best.active))[1]
         paths = best.paths._replace(gains=observed.scale * best.paths.gains)
         return PathFit(
@@ -107,3 +110,13 @@ class RobustNomp(BatchEstimator):
             noise.probability,
             noise.impulse / noise.background,
         )
+
+
+def _one_bit_gain(fit: Hypothesis, observed: Observed, key: PRNGKeyArray) -> Array | float:
+    """Signs do not show a fit's scale. This is the factor at which it gives the ADC's own step."""
+    if not (actual := observed.quantiser):
+        return 1.0
+    adc, (background, impulse, chance) = jax.tree.map(jnp.max, actual.adc), fit.noise
+    noise = draws.gaussian_mixture(key, observed.samples.shape, chance, impulse / background)
+    implied = adc.quantiser(fit.predicted[:, None] + scaled(jnp.sqrt(background), noise))
+    return jnp.where(adc.bits == 1, actual.step.mean() / implied.step, 1)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.estimators.grid import FalseAlarm, Grid, Oversampling, dictionary_of
+from mmw_jax.estimators.likelihood import Errors
 from mmw_jax.estimators.noise_fit import NoiseFit, pool
 from mmw_jax.estimators.pieces import in_use
 from mmw_jax.estimators.pilots import Pilots
@@ -75,25 +76,24 @@ class SparseBayes(BatchEstimator):
             state: tuple[Posterior, Array, Array, Array],
         ) -> tuple[Posterior, Array, Array, Array]:
             posterior, before, rounds, _ = state
-            target, precisions = pool(
-                samples, posterior.noise.precisions(power(samples - before[:, None]))
-            )
+            weights = posterior.noise.linearised(Errors.of(samples - before[:, None]))[1]
+            target, precisions = pool(samples, weights)
             posterior = _admit(grid, posterior, target - before, precisions, admission)
             posterior, freedom = _reestimate(grid, posterior, target, precisions)
             predicted = grid.columns(posterior.indices).combine(posterior.gains)
-            powers = power(samples - predicted[:, None])
+            errors = Errors.of(samples - predicted[:, None])
             leverage = jnp.minimum(freedom / samples.size, 0.9)
-            noise = NoiseFit.gaussian(powers, leverage)
+            noise = NoiseFit.gaussian(errors, leverage)
             settled = (precisions * power(predicted - before)).sum() < 1e-3
             if self.impulsive:
                 # The first rounds are Gaussian, or narrow beams would make impulses of the paths.
                 late = rounds >= self.rounds // 6
-                noise = choose(late, NoiseFit.mixture(powers, leverage), noise)
+                noise = choose(late, NoiseFit.mixture(errors, leverage), noise)
                 settled &= posterior.noise.probability > 0
             return posterior._replace(noise=noise), predicted, rounds + 1, settled
 
         slots = jnp.zeros(min(self.max_atoms, grid.size, observed.distinct), float)
-        noise = NoiseFit.gaussian(power(samples), jnp.zeros((), float))
+        noise = NoiseFit.gaussian(Errors.of(samples), jnp.zeros((), float))
         empty = Posterior(slots.astype(jnp.int32), slots, slots.astype(complex), noise)
         start = empty, jnp.zeros_like(samples[:, 0]), jnp.int32(0), jnp.asarray(False)
         return lax.while_loop(unsettled, update, start)[0]

@@ -35,17 +35,18 @@ def with_scatter(channel: Matrix, paths: Hypothesis, model: PathModel) -> Matrix
 
     With redrawn beams it is always the first.
     """
-    observed, powers = model.observed, paths.powers(model)
+    observed, errors = model.observed, paths.errors(model)
     if len(observed.combiners) > 1:
         return channel
     inverse = Inverse.of(hermitian(observed.combiners[0]), observed.precoders[0])
-    noise = paths.noise.simplest(powers, paths.leverage)
-    weights = noise.precisions(powers) * noise.background
-    if (residuals := paths.residuals(model)).shape[1] > 1:
+    noise = paths.noise.simplest(errors, paths.leverage)
+    if errors.values.shape[1] > 1:
         # A residual that is nearly the same in each repeat holds no impulses, whatever its law.
-        common = power(residuals.mean(axis=1)).mean() > REPEATED * powers.mean()
-        weights = jnp.where(common, 1, weights)
-    both = jnp.stack([residuals, observed.samples])
+        common = power(errors.values.mean(axis=1)).mean() > REPEATED * errors.powers.mean()
+        noise = noise._replace(probability=jnp.where(common, 0, noise.probability))
+    residuals, precisions = noise.linearised(errors)
+    weights = precisions * noise.background
+    both = jnp.stack([residuals, residuals + paths.predicted[:, None]])
     scatter, evidence = jax.vmap(lambda left: _scatter(left, weights, model.link, inverse))(both)
     alone = evidence[1] > evidence[0] - paths.penalties.sum()
     return jnp.where(alone, scatter[1], channel + scatter[0])

@@ -1,18 +1,24 @@
 """What no estimator can beat: the Fisher limit of a weight, and the Cramér–Rao bound."""
 
 import operator
+from typing import Any
 
 import jax
 import numpy as np
 from scipy import special
 
 from mmw_jax.arrays import Geometry, Link, Paths
+from mmw_jax.frontend import Adc
 from mmw_jax.noise import Mixture
 from mmw_jax.scenario import Scenario
+from mmw_jax.theory import quantised
 from mmw_jax.theory.draws import Draws, once_per_draws, slices
 
 MAX_PARAMETERS = 768
 """Beyond this many real unknowns (128 paths between planar arrays), no bound is computed."""
+MAX_SLOPES = 2**24
+"""Behind an ADC, nor beyond so many unknowns times samples of a block."""
+MAX_CELLS = 2**26
 
 _ROUNDING = 1e-11
 
@@ -59,14 +65,21 @@ def cramer_rao_bound(scenario: Scenario, draws: Draws, blocks: int) -> float | N
     where I = 2·J·blocks·Re(DᴴAᴴAD) and J is the noise's Fisher information. Angles and delays count
     as unknown even if the channel draws them on a grid.
 
+    Behind an ADC, each sample has the information of its cell, which depends on where it lies.
+
     It is None without true paths or a known noise law, for a moving channel, for several blocks
-    with redrawn beams, and where a draw's measurements leave its H undetermined.
+    with redrawn beams, for an ADC with impulses that hit several chains, and where a draw's
+    measurements leave its H undetermined.
     """
     noise, link = noise_mixture(scenario), scenario.link
     if noise is None or scenario.channel.moves or (scenario.training.redrawn and blocks > 1):
         return None
     beams = draws.combiners.shape[-1]
     shared = min(scenario.noise.shared_chains(link), beams)
+    if scenario.adc.quantises:
+        settings = scenario.adc.bits, scenario.adc.agc, *(tuple(x.tolist()) for x in noise)
+        bound = _quantised_bound(link, draws, *settings) if shared == 1 else None
+        return bound and bound / scenario.distinct_blocks(blocks)
     information, rest = fisher_information(noise, shared), beams % shared
     last = [fisher_information(noise, rest) / information] * rest if rest else []
     if (bound := _unit_bound(link, draws, *last)) is None:
@@ -77,12 +90,9 @@ def cramer_rao_bound(scenario: Scenario, draws: Draws, blocks: int) -> float | N
 @once_per_draws
 def _unit_bound(link: Link, draws: Draws, *last: float) -> float | None:
     """The bound for one block whose samples have J = 1, but for the `last` receive beams."""
-    if draws.paths is None or (link.band and draws.paths.delays_ns is None):
+    if not (parameters := _parameters(link, draws)):
         return None
-    trials, count = draws.paths.gains.shape
-    parameters = count * (2 + len(link.rx.axes) + len(link.tx.axes) + len(link.band))
-    if parameters > MAX_PARAMETERS:
-        return None
+    trials = len(draws.channels)
     worth = np.sqrt(np.append(np.ones(draws.combiners.shape[-1] - len(last)), last))
     entries, total = parameters * max(parameters, *link.shape), 0.0
     for part in slices(trials, link.subcarriers * entries):
@@ -98,6 +108,40 @@ def _unit_bound(link: Link, draws: Draws, *last: float) -> float | None:
         if np.isinf(total):
             return None
     return total / (2 * trials * np.prod(link.channel_shape))
+
+
+@once_per_draws
+def _quantised_bound(link: Link, draws: Draws, bits: float, agc: Any, *law: Any) -> float | None:
+    """The bound for one block behind an ADC, over as many trials as `MAX_CELLS` allows."""
+    noise, parameters = Mixture(*map(np.array, law)), _parameters(link, draws)
+    samples = link.subcarriers * draws.combiners.shape[-1] * draws.precoders.shape[-1]
+    if not 0 < parameters * samples <= MAX_SLOPES:
+        return None
+    trials = max(1, int(MAX_CELLS / (samples * quantised.cells(bits, noise))))
+    beams = [end[:trials].astype(complex) for end in (draws.combiners, draws.precoders)]
+    paths = jax.tree.map(operator.itemgetter(slice(trials)), draws.paths)
+    channels = draws.channels[:trials].reshape(len(beams[0]), -1, *link.shape)
+    clean = link.to_time(beams[0][:, None].conj().mT @ channels @ beams[1][:, None])
+    steps, total = quantised.steps(Adc(bits, agc), clean, noise), 0.0
+    for part in slices(len(clean), samples * parameters):
+        ends = _tangents(link, jax.tree.map(operator.itemgetter(part), paths), slice(None))
+        rx, tx = (b[part].conj().mT @ end for b, end in zip(beams, ends, strict=True))
+        slopes = link.to_time(np.einsum("knrp,kntp->npkrt", rx, tx.conj()))
+        slopes = slopes.reshape(*slopes.shape[:2], 1, -1)
+        parts = np.concatenate([slopes.real, slopes.imag], axis=2)
+        each = quantised.information(clean[part].reshape(-1, samples), steps[part], bits, noise)
+        weighted = np.einsum("abns,npbs->npas", each, parts).reshape(*parts.shape[:2], -1)
+        total += _trace_ratio(_gram(*ends), weighted @ parts.reshape(weighted.shape).mT)
+    return None if np.isinf(total) else total / (len(clean) * np.prod(link.channel_shape))
+
+
+def _parameters(link: Link, draws: Draws) -> int:
+    """The real unknowns of a draw, or 0 if it has no paths or too many."""
+    if draws.paths is None or (link.band and draws.paths.delays_ns is None):
+        return 0
+    each = 2 + len(link.rx.axes) + len(link.tx.axes) + len(link.band)
+    count = draws.paths.gains.shape[1] * each
+    return count if count <= MAX_PARAMETERS else 0
 
 
 def _axes(geometry: Geometry) -> list[np.ndarray]:

@@ -38,6 +38,8 @@ def predict(
     changing = scenario.training.redrawn or scenario.channel.moves
     if not (update and update.is_plain) or changing or scenario.observations != "fresh":
         return Prediction()
+    if scenario.adc.quantises:
+        return Prediction()
     if variance is None or not np.isfinite(variance) or not (modes := find_modes(link, draws)):
         return Prediction()
     step_size, variance, noise = float(update.step_size), float(variance), noise_mixture(scenario)
