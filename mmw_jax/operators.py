@@ -9,12 +9,12 @@ from typing import ClassVar, final
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Complex, Float
 
 from mmw_jax.arrays import Dictionary, Geometry, Link
-from mmw_jax.fastmath import complex_product, hermitian, product, sandwich, scaled
+from mmw_jax.fastmath import complex_product, hermitian, product, sandwich
 from mmw_jax.frontend import Quantiser
+from mmw_jax.svd import largest_gain
 
 Matrix = Complex[Array, "rx tx"]
 Beamspace = Complex[Array, "rx_atoms tx_atoms"]
@@ -88,22 +88,8 @@ class Sensing(eqx.Module):
     def largest_eigenvalue(self) -> Float[Array, ""]:
         """λ_max of QᴴQ."""
         ends = zip((self.combiner, self.precoder), self.link.atoms(), strict=True)
-        rx, tx = (_largest_gain(complex_product(hermitian(beams), atoms)) for beams, atoms in ends)
+        rx, tx = (largest_gain(complex_product(hermitian(beams), atoms)) for beams, atoms in ends)
         return rx * tx
-
-
-def _largest_gain(matrix: Complex[Array, "rows columns"]) -> Float[Array, ""]:
-    """The square of its largest singular value, to 1e-4, by a high power of its Gram matrix.
-
-    It is taken for each block of redrawn beams, where an SVD would cost ten times the filter.
-    """
-    gram = complex_product(matrix, hermitian(matrix))
-
-    def unit(values: Array) -> Array:
-        return scaled(1 / jnp.maximum(jnp.trace(values).real, 1e-30), values)
-
-    high = lax.fori_loop(0, 12, lambda _, x: unit(complex_product(x, x)), unit(gram))
-    return (high.conj() * gram).real.sum()
 
 
 class _FactoredSensing(Sensing):

@@ -1,4 +1,4 @@
-"""A singular value decomposition that a GPU takes for all trials at once."""
+"""Singular values and vectors, in forms that a GPU takes for all trials at once."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Complex, Float
 
-from mmw_jax.fastmath import power, scaled
+from mmw_jax.fastmath import complex_product, hermitian, power, scaled
 
 LARGEST_BATCHED = 32
 """cuSOLVER's SVD and `eigh` take matrices with more rows or columns one after another."""
@@ -28,6 +28,31 @@ def svd(matrix: Complex[Array, "rows columns"]) -> Modes:
     if max(matrix.shape) <= LARGEST_BATCHED:
         return _library(matrix)
     return lax.platform_dependent(matrix, cuda=jacobi, default=_library)
+
+
+def largest_gain(matrix: Complex[Array, "rows columns"]) -> Float[Array, ""]:
+    """The square of its largest singular value, to 1e-4, at a fraction of an SVD's cost."""
+    gram = complex_product(matrix, hermitian(matrix))
+    return (_high_power(gram).conj() * gram).real.sum()
+
+
+def strongest_mode(matrix: Complex[Array, "rows columns"]) -> Complex[Array, " rows"]:
+    """Its first left singular vector, in the same way. For a zero matrix, the first unit vector."""
+    matrix = scaled(1 / jnp.maximum(jnp.abs(matrix).max(), 1e-30), matrix)
+    if matrix.shape[1] > 1:
+        matrix = _high_power(complex_product(matrix, hermitian(matrix)))
+    column = matrix[:, lax.argmax(power(matrix).sum(axis=0), 0, jnp.int32)]
+    size = power(column).sum()
+    return jnp.where(size > 0, scaled(lax.rsqrt(size), column), np.arange(len(column)) == 0)
+
+
+def _high_power(gram: Array) -> Array:
+    """Its 4,096th power with a trace of 1, which is nearly the projector on its strongest mode."""
+
+    def unit(values: Array) -> Array:
+        return scaled(1 / jnp.maximum(jnp.trace(values).real, 1e-30), values)
+
+    return lax.fori_loop(0, 12, lambda _, x: unit(complex_product(x, x)), unit(gram))
 
 
 def _library(matrix: Array) -> Modes:

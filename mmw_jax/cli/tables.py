@@ -33,11 +33,16 @@ def print_summary(results: xr.Dataset) -> None:
     titles = _COLUMNS | {name: _UNITS.get(name, name) for name in metrics}
     shown = [name for name in titles if rows[name].notna().any()]
     layouts = [".0f" if n in _WHOLE else ".2f" if n in _COLUMNS | _UNITS else ".4g" for n in shown]
+    for name in (rates := set(shown) & set(dataset.error_rates(results))):
+        bounds = rows[f"{name}_high"].map("<{:.2g}".format)
+        rows[name] = rows[name].astype(object).mask(rows[name] == 0, bounds)
     lines = (
         ([row[key] for key in keys], map(_cell, map(row.get, shown), layouts), _remarks(row))
         for row in rows.to_dict("records")
     )
     _print(keys, [titles[name] for name in shown], lines)
+    if any((results[name] == 0).any() for name in rates):
+        print("<: no errors were seen; this is the 95% upper bound, which only more trials lower")
     if rows.is_heavy.any():
         print("heavy tail: rare events rule the mean, whose interval is too narrow; see the median")
 

@@ -69,9 +69,9 @@ def run(
     return Run(study, devices.select(backend), out, fresh).execute(figures, quiet)
 
 
-def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> list[str]:
-    """The rows' metric columns, or a `ConfigError` for what the back end or a trace reveals."""
-    seen, columns = set(), list[str]()
+def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> dict[str, bool]:
+    """The rows' `metric_columns`, or a `ConfigError` for what the back end or a trace reveals."""
+    seen, columns = set(), dict[str, bool]()
     for row in rows:
         cell, faults = row.cell, Faults()
         with faults.under():
@@ -83,8 +83,8 @@ def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> l
                 seen.add(structure)
                 checks.check(cell, precision)
                 own = cell.metric_columns()
-                columns = own + [name for name in columns if name not in own]
-                _check_names(columns, [axis.name for axis in study.axes])
+                columns = own | columns
+                _check_names(list(columns), [axis.name for axis in study.axes])
         for key, message in faults:
             head, _, rest = key.partition(".")
             at = ("estimators", row.label) if head == "estimator" else (head,)

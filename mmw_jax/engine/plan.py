@@ -204,7 +204,7 @@ class Plan:
 
 
 def _variables(
-    task: Task, parts: list[Outcomes], metrics: list[str], unsampled_impulses: bool
+    task: Task, parts: list[Outcomes], metrics: dict[str, bool], unsampled_impulses: bool
 ) -> dict[str, Any]:
     cell, scenario = task.cell, task.cell.scenario
     blocks, period = scenario.distinct_blocks(cell.blocks), scenario.channel.distinct_channels()

@@ -87,13 +87,17 @@ class Cell:
             raise SettingError("estimator", message)
         return "float64" if reason else "float32"
 
-    def metric_columns(self) -> list[str]:
-        """The names of its metrics' values in the results."""
+    def metric_columns(self) -> dict[str, bool]:
+        """The names of its metrics' values in the results, and whether each is an error rate."""
         matrix = jax.ShapeDtypeStruct(self.scenario.link.channel_shape, np.complex64)
-        found: list[str] = []
+        found: dict[str, bool] = {}
         for label, metric in self.metrics.items():
             measure = functools.partial(core.measure, self.scenario, metric, 0)
-            found += columns(label, jax.eval_shape(measure, matrix, matrix))
+            for name in columns(label, jax.eval_shape(measure, matrix, matrix)):
+                if name in found:
+                    message = f"the name '{name}' is taken. Choose another for the metric."
+                    raise SettingError("metrics", message)
+                found[name] = metric.is_error_rate
         return found
 
 

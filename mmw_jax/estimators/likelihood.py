@@ -50,6 +50,13 @@ class Errors(NamedTuple):
     values: Complex[Array, "*samples"]
     powers: Powers
 
+    refits = 2
+    """Steps on the noise for each step on the signal."""
+
+    def have_settled(self, ratio: Array) -> Array | bool:
+        """Whether the noise's fit may stop, if those steps scaled its variance by this."""
+        return True
+
     @classmethod
     def of(cls, values: Complex[Array, "*samples"]) -> "Errors":
         return cls(values, power(values))
@@ -68,6 +75,12 @@ class QuantisedErrors(NamedTuple):
     signs: Parts
     near: Parts
     widths: Parts
+
+    refits = 4
+
+    def have_settled(self, ratio: Array) -> Array:
+        """Coarse cells hardly tell the background from weak impulses, so their fit is slow."""
+        return jnp.abs(ratio - 1) < 0.05
 
     @classmethod
     def of(

@@ -25,7 +25,7 @@ class NoiseFit(NamedTuple):
     probability: Scalar
 
     @classmethod
-    def gaussian(cls, errors: Residuals, leverage: Scalar) -> "NoiseFit":
+    def gaussian(cls, errors: Residuals, leverage: Scalar | float) -> "NoiseFit":
         """The Gaussian that has the errors' power.
 
         `leverage` is the share of the background's power that the signal's fit has absorbed.
@@ -70,15 +70,19 @@ class NoiseFit(NamedTuple):
         impulse = jnp.maximum(variance(loud, flags, 0.5), background)
         return NoiseFit(background, impulse, jnp.clip(flags.mean(), least, 0.5))
 
-    @jax.jit
-    def linearised(self, errors: Residuals) -> tuple[Complex[Array, "*samples"], Powers]:
+    @functools.partial(jax.jit, static_argnames="evenly")
+    def linearised(
+        self, errors: Residuals, evenly: bool = False
+    ) -> tuple[Complex[Array, "*samples"], Powers]:
         """The residuals and the weights of least squares with this likelihood's slope.
 
-        For exact samples those are the errors, and their expected inverse variances.
+        For exact samples those are the errors, and their expected inverse variances. `evenly`
+        gives all cells of an ADC one weight, so that the residuals have a mean of zero.
         """
         quiet, loud, flags = self._posteriors(errors)
         first, second = (1 - flags) / self.background, flags / self.impulse
-        precisions = first * quiet.share + second * loud.share
+        shares = [jnp.mean(one.share) if evenly else one.share for one in (quiet, loud)]
+        precisions = first * shares[0] + second * shares[1]
         pulls = scaled(first / precisions, quiet.mean), scaled(second / precisions, loud.mean)
         return pulls[0] + pulls[1], precisions
 

@@ -58,11 +58,10 @@ class Hypothesis(NamedTuple):
     def errors(self, model: PathModel) -> Residuals:
         return model.observed.errors(self.predicted)
 
-    def problem(self, model: PathModel, robust: Bool[Array, ""] | bool = True) -> Problem:
+    def problem(self, model: PathModel) -> Problem:
         """Least squares around these paths, with precisions in units of the background's."""
-        residuals, precisions = self.noise.linearised(errors := self.errors(model))
-        weights = jnp.where(robust, precisions * self.noise.background, 1)
-        pooled = pool(jnp.where(robust, residuals, errors.values), weights)
+        residuals, precisions = self.noise.linearised(self.errors(model))
+        pooled = pool(residuals, precisions * self.noise.background)
         return Problem(model, self.paths, self.active, *pooled)
 
     def gain(self, model: PathModel, other: "Hypothesis") -> Float[Array, ""]:
@@ -123,8 +122,9 @@ class Hypothesis(NamedTuple):
             gain = moved.gain(model, current)
             damping = jnp.where(gain > 0, jnp.maximum(damping / 8, 1e-6), damping * 16)
             done = (jnp.abs(gain) < CONVERGED) | (damping > 100)
-            current = choose(gain > 0, moved, current)
-            noise = current.noise.refit(current.errors(model), current.leverage, steps=2)
+            errors = (current := choose(gain > 0, moved, current)).errors(model)
+            noise = current.noise.refit(errors, current.leverage, steps=errors.refits)
+            done &= errors.have_settled(noise.background / current.noise.background)
             return current._replace(noise=noise), damping, jnp.where(done, 0, steps_left - 1)
 
         start = self, jnp.asarray(1e-3, float), jnp.int32(MAX_STEPS) * self.active.any()

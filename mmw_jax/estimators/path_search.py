@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mmw_jax.arrays import Dictionary, Link
 from mmw_jax.estimators.grid import Grid
+from mmw_jax.estimators.noise_fit import NoiseFit
 from mmw_jax.estimators.path_hypothesis import Hypothesis
 from mmw_jax.estimators.path_model import (
     DELAY,
@@ -124,13 +125,13 @@ class Search(NamedTuple):
         alone never points at a neighbour. They are compared by what a joint fit would gain.
         """
         model, paths = self.model, current.paths
-        problem = current.problem(model, robust)
+        noise = choose(robust, current.noise, NoiseFit.gaussian(current.errors(model), 0.0))
+        problem = current._replace(noise=noise).problem(model)
         around = paths.positions[:, None] + jnp.asarray(model.neighbours(), float)
         candidates = jnp.where(new[:, None, None], self._peak(problem.weighted, skip), around)
         reductions, gains = problem.reductions(candidates, current.active | new)
-        variance = jnp.where(robust, current.noise.background, current.errors(model).powers.mean())
         penalties = jnp.where(new, 1.0, jnp.where(current.active, SPLIT_PENALTY, jnp.inf))
-        scores = reductions - variance * self.threshold * penalties[:, None]
+        scores = reductions - noise.background * self.threshold * penalties[:, None]
         best = jnp.divmod(lax.argmax(scores.ravel(), 0, jnp.int32), scores.shape[1])
         return CentredPaths(
             jnp.where(new, jnp.where(new[best[0]], gains[best], 0), paths.gains),

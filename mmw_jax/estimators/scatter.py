@@ -42,9 +42,10 @@ def with_scatter(channel: Matrix, paths: Hypothesis, model: PathModel) -> Matrix
     noise = paths.noise.simplest(errors, paths.leverage)
     if errors.values.shape[1] > 1:
         # A residual that is nearly the same in each repeat holds no impulses, whatever its law.
-        common = power(errors.values.mean(axis=1)).mean() > REPEATED * errors.powers.mean()
+        (left,) = errors.given(noise.background)
+        common = power(left.mean.mean(axis=1)).mean() > REPEATED * left.power.mean()
         noise = noise._replace(probability=jnp.where(common, 0, noise.probability))
-    residuals, precisions = noise.linearised(errors)
+    residuals, precisions = noise.linearised(errors, evenly=True)
     weights = precisions * noise.background
     both = jnp.stack([residuals, residuals + paths.predicted[:, None]])
     scatter, evidence = jax.vmap(lambda left: _scatter(left, weights, model.link, inverse))(both)

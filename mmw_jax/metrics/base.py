@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from jaxtyping import ArrayLike, PRNGKeyArray
 
@@ -13,6 +13,9 @@ from mmw_jax.scenario import Scenario
 
 class Metric(Part):
     """A real number, or several, from each trial's estimate at its last block."""
+
+    is_error_rate: ClassVar[bool] = False
+    """Set by one whose values are shares of rare events, to be taken on a logarithmic scale."""
 
     @abc.abstractmethod
     def measure(

@@ -1,6 +1,7 @@
 """The figures that suit a sweep, few enough to draw in seconds whatever its size."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,8 @@ def subjects(results: xr.Dataset) -> Iterator[tuple[str, pd.DataFrame, figure.La
     """Each figure's file name, rows and layout, before any thinning."""
     rows, keys = tables.rows(results), table.keys(results)
     for stem, part, x, y in _subjects(rows, keys, dataset.metric_columns(results)):
-        yield stem, part, figure.arrange(part, keys, x, y)
+        layout = figure.arrange(part, keys, x, y)
+        yield stem, part, replace(layout, is_rate=y in dataset.error_rates(results))
 
 
 def _subjects(

@@ -1,5 +1,7 @@
 """The limits, scale and ticks of an axis."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -70,6 +72,16 @@ def span(values: ArrayLike, least: float = 0.0) -> tuple[float, float]:
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
     margin = max(0.06 * (high - low), (least - (high - low)) / 2) or 0.06 * (abs(high) or 1)
     return low - margin, high + margin
+
+
+def decades(rates: np.ndarray) -> tuple[float, float]:
+    """The powers of ten around the positive rates.
+
+    >>> decades(np.array([0.3, 2e-4, 0, np.nan])), decades(np.array([0.01]))
+    ((0.0001, 1.0), (0.001, 0.1))
+    """
+    exponents = np.log10(rates[rates > 0]).tolist() or [-1.0]
+    return 10.0 ** math.floor(min(exponents) - 0.05), 10.0 ** math.ceil(max(exponents) + 0.05)
 
 
 def is_logarithmic(values: ArrayLike) -> bool:

@@ -100,6 +100,9 @@ def _draw_panel(axes: Axes, panel: Panel, letters: int) -> None:
                 clip_on=trace.name != "marks", zorder=3 if trace.name == "marks" else 2,
                 **_properties(trace.look),
             )  # fmt: skip
+    if panel.y.is_log:
+        axes.set_yscale("log")
+        axes.yaxis.set_minor_formatter(ticker.NullFormatter())
     if panel.x.is_log:
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter(ticker.NullFormatter())

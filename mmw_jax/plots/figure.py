@@ -1,7 +1,7 @@
 """One figure from results, with the user's choice of axes, lines and panels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -39,6 +39,8 @@ class Layout:
     lines: list[str]
     panels: list[str]
     fixed: list[str]
+    is_rate: bool = False
+    """Whether `y` is an error rate, which has a logarithmic axis and draws 0 as an upper bound."""
 
 
 def plot(
@@ -88,6 +90,7 @@ def chart(
     layout = arrange(
         rows, keys, x, y, _all_known(lines, keys, "lines"), _all_known(panels, keys, "panels")
     )
+    layout = replace(layout, is_rate=y in dataset.error_rates(results))
     _check_size(rows, layout)
     return compose(rows, layout, checked(results, options), remark, strict=True)
 
@@ -210,7 +213,9 @@ def compose(
     With `strict`, an overlay that is asked for must have something to draw.
     """
     x, y, dotted = layout.x[0], layout.y, is_dotted(rows, layout)
-    key = Key(rows, layout.lines, options, drawing.reference(rows, x, y), joined=not dotted)
+    key = Key(
+        rows, layout.lines, options, drawing.reference(rows, x, y), not dotted, layout.is_rate
+    )
     groups, panels = table.groups(rows, layout.panels), []
     across = None if dotted else axes.horizontal(rows, x, options)
     height = style.PANEL_INCHES + 0.4 * (len(groups) == 1)

@@ -40,8 +40,9 @@ class Key:
         options: Options,
         reference: str = "",
         joined: bool = True,
+        is_rate: bool = False,
     ) -> None:
-        self.lines, self.options = list(lines), options
+        self.lines, self.options, self.is_rate = list(lines), options, is_rate
         self.shown = {reference, "marks", "legend", *table.listed(options.show)}
         self.shown -= set(table.listed(options.hide))
         self.looks: dict[Any, Look] = {}
@@ -101,6 +102,15 @@ class Key:
         own = self.looks[rows.index[0]]._replace(dashes=None, width=0.6)
         return [Trace("marks", x, y, own), Trace("marks", x, y, MARK)]
 
+    def upper_bounds(self, look: Look, x: np.ndarray, y: np.ndarray, turned: bool) -> list[Trace]:
+        """A line's own marker on a downward arrow, for each row without errors. NaN has none."""
+        if np.isnan(y).all():
+            return []
+        arrow = Look(dashes=None, marker="3" if turned else "1", width=0.7, size=9)
+        self._overlays.setdefault("no errors", (arrow, "No errors: 95% upper bound"))
+        looks = look._replace(dashes=None, width=0.6), arrow._replace(colour=look.colour)
+        return [Trace("marks", x, y, one) for one in looks]
+
     def unused(self) -> list[str]:
         """The overlays that the user asked for, and that had nothing to draw."""
         drawn = {*self._overlays, "note", "marks", "legend"}
@@ -110,7 +120,9 @@ class Key:
         if reasons := [reason for reason, raised in self._reasons.items() if raised]:
             text = " or ".join(filter(None, [", ".join(reasons[:-1]), reasons[-1]]))
             self.explain("marks", MARK, text.capitalize())
-        overlays = [self._overlays[name] for name in OVERLAYS if name in self._overlays]
+        overlays = [
+            self._overlays[name] for name in (*OVERLAYS, "no errors") if name in self._overlays
+        ]
         groups = [[entry for entry in group if entry[1]] for group in (*self._entries, overlays)]
         return [group for group in groups if group and "legend" in self.shown]
 

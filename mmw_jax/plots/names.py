@@ -39,6 +39,9 @@ _SETTINGS = {
     "carrier_hz": ("Carrier (Hz)", "carrier"),
     "max_delay_ns": ("Longest delay (ns)", "longest delay"),
     "delay_spread_ns": ("Delay spread (ns)", "delay spread"),
+    "bits": ("ADC resolution (bits)", "bits"),
+    "ber": ("Bit error rate", "BER"),
+    "clipped": ("Share of clipped samples", "clipped"),
     "spectral_efficiency": ("Spectral efficiency (bit/s/Hz)", "rate"),
 }
 _UNITS = {"snr_db": " dB", "max_delay_ns": " ns", "delay_spread_ns": " ns"}

@@ -119,15 +119,16 @@ def lines(rows: pd.DataFrame, x: str, y: str, across: Axis, key: Key) -> Panel:
 def dots(rows: pd.DataFrame, cases: Sequence[str], y: str, key: Key) -> Panel:
     """A band for each case, in which each line has a dot at its value of `y`."""
     options = key.options
-    if options.ylim or options.xscale == "log":
+    scale = "log" if key.is_rate else "linear"
+    if options.ylim or options.xscale not in (None, scale):
         raise InputError(
-            f"A dot plot has its names on the vertical axis and {y} on a linear horizontal one. "
-            "It takes xlim, but no ylim or log scale."
+            f"A dot plot has its names on the vertical axis and {y} on a {scale} horizontal one. "
+            "It takes xlim, but no ylim or other scale."
         )
     bands, groups = table.groups(rows, cases), table.groups(rows, key.lines)
     texts = tuple(map(key.label, bands))
     named = Axis(options.ylabel or "", (-0.5, len(bands) - 0.5), cases=texts)
-    values = _fitted(y, _extent(rows, y, key), options.xlabel, options.xlim, "xlim")
+    values = _fitted(y, _extent(rows, y, key), options.xlabel, options.xlim, "xlim", key.is_rate)
     place = pd.concat(pd.Series(index, band.index) for index, (_, band) in enumerate(bands))
     traces: list[Trace] = []
     for index, (_, line) in enumerate(groups):
@@ -148,7 +149,8 @@ def _points(
     """One line's values at the places `at`, with its overlays and marks."""
     (across, upright), look = both, key.looks[line.index[0]]
     bottom, top = upright.limits
-    values = line[y].mask(_off_scale(line, y)).replace({-np.inf: bottom, np.inf: top}).to_numpy()
+    values = line[y].mask(_off_scale(line, y)).replace({-np.inf: bottom, np.inf: top})
+    values, bounds = _positive(values, key).to_numpy(), _upper_bounds(line, y, key).to_numpy()
     result = Trace("result", at, values, look, None, tuple(line.index), y)
     sparse = list(range(0, len(at), len(at) // 16)) if len(at) >= 32 else None
     traces = [result._replace(marked=sparse)]
@@ -161,14 +163,25 @@ def _points(
         guide = result._replace(name=name, y=column.to_numpy(float), column=str(column.name))
         traces += key.guide(guide, drawn, lone=bool(across.cases))
     # A marked row with no value sits on the edge, so that it is seen to be absent.
-    heights = np.where(np.isnan(values), top, values)
+    heights = np.where(np.isnan(values), np.fmin(bounds, top), values)
     heights[~(_within(at, across) & _within(heights, upright))] = np.nan
+    traces += key.upper_bounds(look, at, np.where(bounds > 0, heights, np.nan), bool(across.cases))
     return traces + key.marks(line, y, at, heights)
+
+
+def _positive(values: pd.Series, key: Key) -> pd.Series:
+    """An error rate without its zeros, which have no place on its axis."""
+    return values.mask(key.is_rate & (values == 0))
+
+
+def _upper_bounds(rows: pd.DataFrame, y: str, key: Key) -> pd.Series:
+    """The upper end of the interval, in the rows that have no errors."""
+    return rows[f"{y}_high" if key.is_rate else y].where(key.is_rate & (rows[y] == 0))
 
 
 def _guides(rows: pd.DataFrame, y: str, key: Key) -> dict[str, pd.Series]:
     """The overlays that are drawn beside `y`. Theory predicts only a value that is a floor."""
-    guides = {"bound": rows[f"perfect_{y}"]} if f"perfect_{y}" in rows else {}
+    guides = {"bound": _positive(rows[f"perfect_{y}"], key)} if f"perfect_{y}" in rows else {}
     if y == "mse_db":
         theory = rows.theory_db.mask(rows.is_unsettled | rows.is_stalled | rows.is_diverged)
         guides = {name: rows[column] for name, column in _LEVELS.items()}
@@ -191,16 +204,22 @@ def _off_scale(rows: pd.DataFrame, y: str) -> pd.Series:
 def _extent(rows: pd.DataFrame, y: str, key: Key) -> np.ndarray:
     """The values that the limits must hold. Diverged rows do not stretch them."""
     ends = _interval(rows, y) if "interval" in key.shown else []
-    return np.concatenate([rows[y][~_off_scale(rows, y)], *_guides(rows, y, key).values(), *ends])
+    guides = *_guides(rows, y, key).values(), _upper_bounds(rows, y, key)
+    return np.concatenate([rows[y][~_off_scale(rows, y)], *guides, *ends])
 
 
 def _vertical(y: str, values: np.ndarray, key: Key) -> Axis:
-    return _fitted(y, values, key.options.ylabel, key.options.ylim, "ylim")
+    return _fitted(y, values, key.options.ylabel, key.options.ylim, "ylim", key.is_rate)
 
 
-def _fitted(y: str, values: np.ndarray, label: str | None, given: Any, option: str) -> Axis:
-    limits = axes.chosen(axes.span(values, least=y.endswith("_db")), given, option)
-    return Axis(names.title(y) if label is None else label, limits)
+def _fitted(
+    y: str, values: np.ndarray, label: str | None, given: Any, option: str, is_log: bool
+) -> Axis:
+    fitted = axes.decades(values) if is_log else axes.span(values, least=y.endswith("_db"))
+    limits = axes.chosen(fitted, given, option)
+    if is_log and limits[0] <= 0:
+        raise InputError(f"{y} has a logarithmic axis, so {option} must be above zero.")
+    return Axis(names.title(y) if label is None else label, limits, is_log)
 
 
 def _within(values: Any, axis: Axis) -> Any:

@@ -78,6 +78,8 @@ _SETTINGS = {
     "ytick.major.width": 0.5,
     "xtick.minor.size": 1.3,
     "xtick.minor.width": 0.4,
+    "ytick.minor.size": 1.3,
+    "ytick.minor.width": 0.4,
     "savefig.dpi": 300,
     "pdf.fonttype": 42,  # TrueType. IEEE refuses the default, Type 3.
     "ps.fonttype": 42,

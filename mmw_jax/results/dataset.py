@@ -30,12 +30,13 @@ def assemble(
     shared: Mapping[str, Sequence[Any]],
     axis_order: Sequence[str],
     records: Sequence[Record],
-    metrics: Sequence[str],
+    metrics: Mapping[str, bool],
     attributes: Mapping[str, Any],
 ) -> xr.Dataset:
     """A Dataset whose dimensions are the shared axes and `estimator`.
 
     An axis of one estimator's own gives that estimator several entries, and is a coordinate.
+    `metrics` says of each metric's column whether it is an error rate.
     """
     entries = {record.name: record for record in records}
     place = {name: position for position, name in enumerate(entries)}
@@ -79,6 +80,7 @@ def assemble(
             coordinates[name] = "estimator", _column(own)
     fixed = {"format_version": schema.FORMAT_VERSION, "axes": json.dumps(list(axis_order))}
     fixed["metrics"] = json.dumps(list(metrics))
+    fixed["error_rates"] = json.dumps([name for name, is_rate in metrics.items() if is_rate])
     results = xr.Dataset(variables, coordinates, fixed | dict(attributes))
     if sizes.get(band := schema.MATRIX_DIMS[1]) == 1:
         results = results.squeeze(band)
@@ -103,6 +105,11 @@ def metric_columns(results: xr.Dataset) -> list[str]:
     """The names of the metrics' values. Results that do not list them can hold only the rates."""
     listed = json.loads(results.attrs.get("metrics", json.dumps(schema.RATES)))
     return [name for name in listed if name in results]
+
+
+def error_rates(results: xr.Dataset) -> list[str]:
+    """Those of `metric_columns` that are shares of rare events."""
+    return json.loads(results.attrs.get("error_rates", "[]"))
 
 
 def compare(results: xr.Dataset, reference: str) -> xr.Dataset:

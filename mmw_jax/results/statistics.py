@@ -1,6 +1,6 @@
 """Means and intervals over trials, in float64. No trial is ever left out of a mean."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +64,21 @@ def ratio(values: np.ndarray, reference: np.ndarray, unit: np.ndarray) -> Estima
     return _interval(decibels(top / bottom), values / top - reference / bottom, unit)
 
 
+def rate_interval(rates: np.ndarray, unit: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of a mean error rate.
+
+    With no errors, it ends at the largest chance of a trial with errors that 5% of runs would
+    miss. Errors cluster, so the number of bits in a trial cannot lower that.
+
+    >>> [round(end, 4) for end in rate_interval(np.zeros(100), np.arange(100))]
+    [0.0, 0.0295]
+    """
+    if not rates.any():
+        return 0.0, 1 - 0.05 ** (1 / int(unit.max() + 1))
+    low, high = np.minimum(10 ** (np.array(mean(rates, unit)[1:]) / 10), 1)
+    return float(low), float(high)
+
+
 @np.errstate(all="ignore")
 def heavy_tailed(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Whether rare trials dominate the mean, so that its interval covers too seldom.
@@ -87,9 +102,12 @@ def summarize(
     outcomes: Outcomes,
     iterations: np.ndarray | None,
     period: int | None,
-    metrics: Sequence[str] = (),
+    metrics: Mapping[str, bool] | None = None,
 ) -> dict:
-    """A row's measured variables. `iterations` is None for an estimator with no curve."""
+    """A row's measured variables. `iterations` is None for an estimator with no curve.
+
+    `metrics` says of each metric's column whether it is an error rate.
+    """
     unit = units(outcomes.trial, period)
     steady = mean(outcomes.steady, unit)
     values: dict[str, Any] = {
@@ -103,9 +121,10 @@ def summarize(
     errors = outcomes.steady, outcomes.normalized, outcomes.final
     for name, column in zip(schema.TRIAL_VARIABLES, errors, strict=True):
         values[name] = _by_trial(outcomes.trial, column)
-    for name, column in zip(metrics, outcomes.metrics.T, strict=True):
+    for (name, is_rate), column in zip((metrics or {}).items(), outcomes.metrics.T, strict=True):
         centre, half = column.mean(), _half_width(column - column.mean(), unit)
-        found = centre, centre - half, centre + half, _by_trial(outcomes.trial, column)
+        ends = rate_interval(column, unit) if is_rate else (centre - half, centre + half)
+        found = centre, *ends, _by_trial(outcomes.trial, column)
         values |= dict(zip(schema.metric_variables(name), found, strict=True))
     if kept := len(outcomes.matrices):
         matrices = _by_trial(outcomes.trial[:kept], outcomes.matrices)
