@@ -175,15 +175,24 @@ def derived() -> Any:
     return eqx.field(init=False, default=None, repr=False)
 
 
-def shared(default: Any) -> Any:
-    """Declares a setting that a base class gives all its subclasses, by keyword and last."""
-    return eqx.field(default=default, kw_only=True, metadata={"shared": True})
+def shared(default: Any, optional: bool = False) -> Any:
+    """Declares a setting that a base class gives all its subclasses, by keyword and last.
+
+    A constructor that lacks only `optional` ones still counts as plain.
+    """
+    return eqx.field(default=default, kw_only=True, metadata={"shared": True, "optional": optional})
 
 
 @functools.cache
 def has_plain_constructor(cls: Any) -> bool:
     """Whether a part can be made again from its settings."""
-    return set(inspect.signature(cls.__init__).parameters) - {"self"} == set(settings(cls))
+    optional = {field.name for field in dataclasses.fields(cls) if field.metadata.get("optional")}
+    return _arguments(cls) | optional == set(settings(cls))
+
+
+@functools.cache
+def _arguments(cls: Any) -> frozenset[str]:
+    return frozenset(inspect.signature(cls.__init__).parameters) - {"self"}
 
 
 def is_built_in(cls: type) -> bool:
@@ -296,8 +305,8 @@ def check_settings(cls: type, given: Mapping[str, Any]) -> tuple[dict[str, Any],
             if name not in known:
                 raise InputError(unknown_key(name, cls))
             checked[name] = _check_setting(known[name], value)
-    for name, setting in known.items():
-        if setting.default is REQUIRED and name not in (*checked, *dict(faults)):
+    for name in (name for name in known if name in _arguments(cls)):
+        if (setting := known[name]).default is REQUIRED and name not in (*checked, *dict(faults)):
             faults.append((name, f"is required: {values.describe(setting.hint)}."))
     return checked, faults
 

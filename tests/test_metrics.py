@@ -7,7 +7,7 @@ from mmw_jax import Scenario, draws
 from mmw_jax.arrays import Geometry, Link
 from mmw_jax.channels.geometric import draw_paths
 from mmw_jax.metrics import SpectralEfficiency
-from mmw_jax.metrics.spectral_efficiency import hybrid_beams
+from mmw_jax.metrics.beams import hybrid_beams
 from mmw_jax.settings import SettingError
 
 LINK = Link(Geometry(4, 4), Geometry(12), rf_chains=8)

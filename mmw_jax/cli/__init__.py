@@ -14,10 +14,11 @@ import typer
 from mmw_jax.cli.estimating import estimate
 from mmw_jax.cli.publishing import export, plot
 from mmw_jax.cli.running import benchmark, reproduce, sweep, tune
+from mmw_jax.cli.training import train
 from mmw_jax.settings import InputError
 
 # Each imports much, and only once it is called.
-COMMANDS = (sweep, plot, export, reproduce, tune, benchmark, estimate)
+COMMANDS = (sweep, plot, export, reproduce, tune, train, benchmark, estimate)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -8,6 +8,7 @@ from mmw_jax import parts
 from mmw_jax.config import axes, text
 from mmw_jax.config.axes import Axis
 from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
+from mmw_jax.estimators import parameters
 from mmw_jax.settings import InputError, plain, suggest
 
 Overrides = Mapping[str, Any] | Iterable[str] | None
@@ -28,6 +29,18 @@ class Editor:
         for key, value in entries:
             with self.tree.reporting((key,), _ORIGIN):
                 self._override(key, value)
+
+    def keep_untrained(self, label: str) -> None:
+        """Drops the other estimators, and this one's `weights`, whose files may not exist yet."""
+        tree, keys = self.tree, ("estimators", label, parameters.SETTING)
+        with tree.reporting(keys[:1], text.Origin("--estimator")):
+            if label not in (labels := tree.labels("estimators")):
+                raise InputError(f"none has the label '{label}'. {suggest(label, labels)}")
+            self._choose(keys[:1], [label])
+            if (cls := tree.get(*keys[:2], "type")) and parameters.takes_file(cls):
+                self._overrule(keys)
+                if tree.get(*keys):
+                    tree.assign(keys, None, _ORIGIN)
 
     def _parse(self, overrides: Overrides) -> Iterator[tuple[str, Any]]:
         if isinstance(overrides, Mapping):

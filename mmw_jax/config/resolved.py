@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import equinox as eqx
+import jax
 
 from mmw_jax import parts, plugins
 from mmw_jax.config import text
@@ -51,9 +52,13 @@ def _written(tree: Tree, at: Keys, sparse: set[Keys]) -> Any:
     for name, setting in tree.settings(at).items():
         if (*at, name) in tree.entries or tree.is_section((*at, name)):
             document[name] = _written(tree, (*at, name), sparse)
-        elif at not in sparse and setting.default is not parts.REQUIRED:
+        elif at not in sparse and _can_be_typed(setting.default):
             document[name] = _plain(setting.default)
     return document
+
+
+def _can_be_typed(default: Any) -> bool:
+    return default is not parts.REQUIRED and not any(map(eqx.is_array, jax.tree.leaves(default)))
 
 
 def _plain(value: Any) -> Any:

@@ -16,6 +16,7 @@ from mmw_jax.config.text import Origin, Problems
 from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
 from mmw_jax.engine.devices import Backend, claim_cores
 from mmw_jax.engine.simulation import Cell
+from mmw_jax.estimators import parameters
 from mmw_jax.metrics import Clipped, SpectralEfficiency
 from mmw_jax.settings import shown
 
@@ -71,8 +72,10 @@ class Study:
         return _own(self.axes, None)
 
 
-def load(source: Source, set: Overrides = None) -> Study:
+def load(source: Source, set: Overrides = None, untrained: str | None = None) -> Study:
     """Checks a config file, bundled name, mapping or `Experiment`, with `set` applied on top.
+
+    With the label `untrained`, only that estimator is kept, and without its `weights`.
 
     Raises one `ConfigError` that lists every problem.
     """
@@ -93,6 +96,8 @@ def load(source: Source, set: Overrides = None) -> Study:
     _, written, origin = tree.entries.pop(("sweep",), ((), None, Origin()))
     editor = Editor(tree, [*axes.from_lists(tree), *axes.read(written, origin, tree)])
     editor.apply(set)
+    if untrained is not None:
+        editor.keep_untrained(untrained)
     axes.check(tree, sweep := editor.sweep)
     labels = tree.labels("estimators")
     count = _size(sweep, None) * max(1, sum(_size(sweep, label) for label in labels))
@@ -154,6 +159,7 @@ def _rows(tree: Tree, sweep: list[Axis]) -> Iterator[Row]:
                     if built:
                         estimator = estimator.with_step_size(chosen.step_size, built)
                         ready = prepare(estimator, built.link, int(built.seed))
+                        ready = parameters.restored(estimator, ready)
                         rest = metrics, chosen.keep_estimates, chosen.precision
                         cell = Cell(built, ready, chosen.iterations, *rest)
                         values = {a.name: a.labels[i] for a, i in zip(own, position, strict=True)}

@@ -21,7 +21,7 @@ from mmw_jax import config
 from mmw_jax.config.axes import WORD
 from mmw_jax.config.overrides import Overrides
 from mmw_jax.driver import outputs, preview
-from mmw_jax.engine import checks, devices
+from mmw_jax.engine import checks, devices, samples
 from mmw_jax.engine.plan import Plan, Task
 from mmw_jax.engine.store import Store
 from mmw_jax.results import dataset, schema
@@ -79,6 +79,7 @@ def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> d
             if limit and (trials := row.trials(on.backend)) > limit:
                 reason = f"{row.label} has learned from the file's other channels"
                 raise SettingError("trials", f"must be at most {limit}, not {trials}: {reason}.")
+            samples.check_unseen(cell.scenario, cell.estimator, row.trials(on.backend))
             if (structure := (Structure.of(cell.model), *cell.metrics)) not in seen:
                 seen.add(structure)
                 checks.check(cell, precision)
@@ -130,12 +131,12 @@ class Run:
         if out:
             outputs.check_writable(out)
         if not quiet:
-            _say(preview.header(self.plan))
+            say(preview.header(self.plan))
         began = time.perf_counter()
         total = sum((task.trials - task.reused) * task.cost for task in self.plan.tasks)
         layout = "{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining} {desc}"
         look: dict[str, Any] = {"bar_format": layout, "smoothing": 0.05, "mininterval": 0.5}
-        with _stop_requests() as stop:
+        with stop_requests() as stop:
             with tqdm(total=total, disable=quiet or not total, **look) as bar:
 
                 def progress(task: Task, trials: float) -> None:
@@ -151,7 +152,7 @@ class Run:
             )
             archive = out and outputs.publish(results, out, figures and not partial)
             if archive and not quiet:
-                _say(f"The files that were in the way in {out} are now in {archive}.")
+                say(f"The files that were in the way in {out} are now in {archive}.")
         if partial or stop.is_set():
             raise Interrupted(results)
         return results
@@ -179,7 +180,7 @@ class Run:
         return dataset.assemble(shared, names, records, self.metrics, provenance)
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     """Prints to a stream of any encoding."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
@@ -194,7 +195,7 @@ def versions() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
+def stop_requests() -> Iterator[threading.Event]:
     """Turns a first Ctrl-C or SIGTERM into a flag that is read between calls to the device."""
     stop = threading.Event()
 

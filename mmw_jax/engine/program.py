@@ -86,6 +86,10 @@ class Program:
             self.devices.programs[key] = _jit(self.devices, *key)
         return self.devices.programs[key]
 
+    def mapped(self, function: Callable[..., Any], shared: int = 0) -> Callable[..., Any]:
+        """`jitted` without the `jit`, for a caller that goes on to differentiate it."""
+        return _mapped(self.devices, function, 0, shared, *self._key[:-1])
+
     def indices(self, trials: np.ndarray, chunk: int) -> jax.Array:
         """The trials' numbers, padded to a chunk and shared out among the devices."""
         padded = np.pad(trials, (0, chunk - len(trials)), "edge").astype(np.int32)
@@ -165,6 +169,17 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _jit(
+    devices: Devices, function: Callable[..., Any], carried: int, shared: int, *key: Any
+) -> Any:
+    *models, one_block = key
+    # A function with shared arguments is a loop's body, and returns its state anew.
+    donated = range(2, 2 + carried) if shared else ()
+    mapped = _mapped(devices, function, carried, shared, *models)
+    options = compiler_options(devices, one_block)
+    return jax.jit(mapped, donate_argnums=donated, compiler_options=options)
+
+
+def _mapped(
     devices: Devices,
     function: Callable[..., Any],
     carried: int,
@@ -172,8 +187,7 @@ def _jit(
     structure: Structure,
     varying: tuple[bool, ...],
     points: int,
-    one_block: bool,
-) -> Any:
+) -> Callable[..., Any]:
     def one(leaves: list[Any], *arguments: Any) -> Any:
         return function(structure.fill(leaves), *arguments)
 
@@ -189,17 +203,13 @@ def _jit(
     axes = [0 if v else None for v in varying], None, *rest
     by_point = jax.vmap(one, axes, axis_size=points) if points > 1 else alone
     split, whole = PartitionSpec(TRIAL_AXIS), PartitionSpec()
-    sharded = jax.shard_map(
+    return jax.shard_map(
         jax.vmap(by_point, (None, 0, *rest)),
         mesh=devices.mesh,
         in_specs=(whole, split, *(split,) * carried, *(whole,) * shared),
         out_specs=split,
         check_vma=False,
     )
-    # A function with shared arguments is a loop's body, and returns its state anew.
-    donated = range(2, 2 + carried) if shared else ()
-    options = compiler_options(devices, one_block)
-    return jax.jit(sharded, donate_argnums=donated, compiler_options=options)
 
 
 _jit_once = functools.lru_cache(maxsize=256)(_jit)

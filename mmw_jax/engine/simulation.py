@@ -21,7 +21,7 @@ from mmw_jax.engine.program import CHUNK_COEFFICIENTS, Program, coefficients
 from mmw_jax.metrics import Metric, columns
 from mmw_jax.results.outcomes import CURVE_TRIALS, WINDOWS, Outcomes
 from mmw_jax.scenario import Scenario, ScenarioState
-from mmw_jax.settings import SettingError
+from mmw_jax.settings import Faults, SettingError
 from mmw_jax.tracing import numerics
 
 Tick = Callable[[float], None]
@@ -90,10 +90,13 @@ class Cell:
     def metric_columns(self) -> dict[str, bool]:
         """The names of its metrics' values in the results, and whether each is an error rate."""
         matrix = jax.ShapeDtypeStruct(self.scenario.link.channel_shape, np.complex64)
-        found: dict[str, bool] = {}
+        found, faults = dict[str, bool](), Faults()
         for label, metric in self.metrics.items():
             measure = functools.partial(core.measure, self.scenario, metric, 0)
-            for name in columns(label, jax.eval_shape(measure, matrix, matrix)):
+            with faults.under(f"metrics.{label}"):
+                values = jax.eval_shape(measure, matrix, matrix)
+            faults.check()
+            for name in columns(label, values):
                 if name in found:
                     message = f"the name '{name}' is taken. Choose another for the metric."
                     raise SettingError("metrics", message)

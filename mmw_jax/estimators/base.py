@@ -1,17 +1,29 @@
 """The two kinds of estimator. Both see only what a receiver knows, and return a complex H."""
 
 import abc
+import inspect
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 from jaxtyping import PRNGKeyArray
 
 from mmw_jax.arrays import Link
+from mmw_jax.estimators import parameters
 from mmw_jax.estimators.pilots import Pilots
 from mmw_jax.operators import Block, Matrix, Sensing, from_virtual
-from mmw_jax.parts import Part, for_theory, make, replaced, settings, settings_of
+from mmw_jax.parts import (
+    Part,
+    for_theory,
+    is_built_in,
+    make,
+    replaced,
+    settings,
+    settings_of,
+    shared,
+)
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Count, SettingError
 
@@ -34,6 +46,20 @@ class Estimator(Part):
     wideband: ClassVar[bool] = False
     """Set by one that takes the time samples of all subcarriers. Any other runs on each alone."""
 
+    _loaded: str | None = eqx.field(init=False, default=None, repr=False)
+    """Where its weights are from, once it has loaded some."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Gives a user's class the setting `weights`, unless that name has another use in it."""
+        hints, name = inspect.get_annotations(cls), parameters.SETTING
+        declared = any(name in inspect.get_annotations(base) for base in cls.mro())
+        if not (is_built_in(cls) or declared or hasattr(cls, name)):
+            cls.__annotations__ = hints | {name: Path | None}
+            setattr(cls, name, shared(None, optional=True))
+        elif name in vars(cls) and name not in hints and callable(vars(cls)[name]):
+            cls.__annotations__ = hints | {name: ClassVar[Any]}
+        super().__init_subclass__(**options)
+
     @classmethod
     def _from_function(cls, function: Callable[..., Any]) -> type:
         from mmw_jax.estimators.numpy_function import numpy_estimator  # It builds on this module.
@@ -51,9 +77,10 @@ class Estimator(Part):
 
     def prepare(self, link: Link, seed: int) -> Part:
         link = link if self.wideband else link.narrowband
-        return replaced(
-            self, **{k: inner.prepare(link, seed) for k, inner in self._inner().items()}
-        )
+        return replaced(self, **{k: prepared(one, link, seed) for k, one in self._inner().items()})
+
+    def describe(self) -> str | None:
+        return self._loaded
 
     def _inner(self) -> dict[str, "Estimator"]:
         """The settings that are annotated `Estimator`, and so are run as any other is."""
@@ -208,4 +235,9 @@ def as_estimator(
     (0.007, 0.00175)
     """
     estimator = make(Estimator, value).with_step_size(step_size, scenario)  # type: ignore[type-abstract]
-    return estimator.prepare(scenario.link, scenario.seed) if scenario else estimator
+    return prepared(estimator, scenario.link, scenario.seed) if scenario else estimator
+
+
+def prepared(estimator: Estimator, link: Link, seed: int) -> Any:
+    """The estimator after its `prepare`, which may make a network, and with its `weights`."""
+    return parameters.restored(estimator, estimator.prepare(link, seed))

@@ -117,9 +117,8 @@ class ErrorWeight(Weight):
 
 def filter_settings(weight: Weight) -> dict[str, Any]:
     """Those that the weight carries. A field of its own by the same name remains its own."""
-    return {
-        k: getattr(weight, k) for k, setting in settings(type(weight)).items() if setting.shared
-    }
+    own = settings(type(weight))
+    return {name: getattr(weight, name) for name in settings(Weight) if own[name].shared}
 
 
 class WeightedUpdate(NamedTuple):

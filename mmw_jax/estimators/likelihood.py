@@ -50,12 +50,10 @@ class Errors(NamedTuple):
     values: Complex[Array, "*samples"]
     powers: Powers
 
-    refits = 2
-    """Steps on the noise for each step on the signal."""
-
-    def have_settled(self, ratio: Array) -> Array | bool:
-        """Whether the noise's fit may stop, if those steps scaled its variance by this."""
-        return True
+    @property
+    def refits(self) -> tuple[int, float]:
+        """Steps on the noise for each on the signal, and the change at which they may stop."""
+        return 2, math.inf
 
     @classmethod
     def of(cls, values: Complex[Array, "*samples"]) -> "Errors":
@@ -76,11 +74,10 @@ class QuantisedErrors(NamedTuple):
     near: Parts
     widths: Parts
 
-    refits = 4
-
-    def have_settled(self, ratio: Array) -> Array:
+    @property
+    def refits(self) -> tuple[int, float]:
         """Coarse cells hardly tell the background from weak impulses, so their fit is slow."""
-        return jnp.abs(ratio - 1) < 0.05
+        return 4, 0.05
 
     @classmethod
     def of(

@@ -123,8 +123,9 @@ class Hypothesis(NamedTuple):
             damping = jnp.where(gain > 0, jnp.maximum(damping / 8, 1e-6), damping * 16)
             done = (jnp.abs(gain) < CONVERGED) | (damping > 100)
             errors = (current := choose(gain > 0, moved, current)).errors(model)
-            noise = current.noise.refit(errors, current.leverage, steps=errors.refits)
-            done &= errors.have_settled(noise.background / current.noise.background)
+            refits, tolerance = errors.refits
+            noise = current.noise.refit(errors, current.leverage, steps=refits)
+            done &= jnp.abs(noise.background / current.noise.background - 1) <= tolerance
             return current._replace(noise=noise), damping, jnp.where(done, 0, steps_left - 1)
 
         start = self, jnp.asarray(1e-3, float), jnp.int32(MAX_STEPS) * self.active.any()

@@ -57,7 +57,7 @@ class Ber(Metric):
 
         def send(frame: Array) -> Array:
             own = draws.fold_in(draws.stream(key, "data"), frame)
-            errors = jax.vmap(lambda *pair: self._errors(*pair, len(places), scenario, own))(*gains)
+            errors = jax.vmap(lambda a, b: self._errors(a, b, len(places), scenario, own))(*gains)
             return jnp.where(frame * len(places) + places < self.symbols, errors, 0).sum(axis=1)
 
         bits = 2 * BITS_PER_PART[self.modulation] * link.subcarriers * self.symbols

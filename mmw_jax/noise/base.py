@@ -62,6 +62,10 @@ class Noise(Part):
     def check_block(self, shape: Shape) -> None:
         """Raises `SettingError` if it cannot fill blocks of this shape."""
 
+    def recorded(self) -> np.ndarray | None:
+        """The samples that all trials replay, if there are such."""
+        return None
+
     def shared_chains(self, link: Link) -> int:
         """How many neighbouring receive beams share each draw of the variance.
 

@@ -124,6 +124,9 @@ class Recording(Noise):
         samples = jnp.asarray(self.samples)[places].astype(complex) * phase
         return samples.reshape(shape[::-1]).T, cursor._replace(played=cursor.played + block)
 
+    def recorded(self) -> np.ndarray:
+        return self._read().samples
+
     def total_variance(self) -> Float[Array, ""] | float:
         return self._read().mean_power
 

@@ -77,7 +77,7 @@ def cramer_rao_bound(scenario: Scenario, draws: Draws, blocks: int) -> float | N
     beams = draws.combiners.shape[-1]
     shared = min(scenario.noise.shared_chains(link), beams)
     if scenario.adc.quantises:
-        settings = scenario.adc.bits, scenario.adc.agc, *(tuple(x.tolist()) for x in noise)
+        settings: Any = scenario.adc.bits, scenario.adc.agc, *(tuple(x.tolist()) for x in noise)
         bound = _quantised_bound(link, draws, *settings) if shared == 1 else None
         return bound and bound / scenario.distinct_blocks(blocks)
     information, rest = fisher_information(noise, shared), beams % shared

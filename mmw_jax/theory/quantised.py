@@ -1,6 +1,7 @@
 """The Fisher information of a complex sample that passes an ADC in a mixture of Gaussians."""
 
 import math
+from typing import Any
 
 import jax
 import numpy as np
@@ -25,7 +26,7 @@ def steps(adc: Adc, clean: np.ndarray, noise: Mixture) -> np.ndarray:
 
 
 @jax.jit
-def _steps(adc: Adc, blocks: np.ndarray) -> jax.Array:
+def _steps(adc: Adc, blocks: Any) -> jax.Array:
     return jax.vmap(adc.quantiser)(blocks).step  # type: ignore[union-attr]
 
 

@@ -8,7 +8,7 @@ from mmw_jax import parts, values
 from mmw_jax.config import Row
 from mmw_jax.config.text import Origin
 from mmw_jax.config.tree import Change
-from mmw_jax.estimators.base import Estimator
+from mmw_jax.estimators import Estimator, base
 from mmw_jax.settings import plain
 from mmw_jax.tune.scale import Scale, scales
 
@@ -56,7 +56,8 @@ def written(row: Row, settings: Mapping[str, float]) -> Any:
 
 def prepared(row: Row, settings: Mapping[str, float]) -> Any:
     """The row's estimator with these settings, ready to run."""
-    return written(row, settings).prepare(row.cell.scenario.link, int(row.cell.scenario.seed))
+    scenario = row.cell.scenario
+    return base.prepared(written(row, settings), scenario.link, int(scenario.seed))
 
 
 def get(part: Any, path: Path) -> Any:
