@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmw_jax import config, parts, tracing, values
+from mmw_jax.config import text
 from mmw_jax.engine.simulation import whole
 from mmw_jax.estimators import BatchEstimator, Estimator
 from mmw_jax.metrics import Metric
@@ -113,6 +114,15 @@ def named_rows() -> Iterator[Row]:
     yield Row(f"mcc, {fine.name}", fine.changes | _row("estimators", "mcc").changes)
     yield from (_row("training", name, redraw=True) for name in ("hybrid", "random_phase"))
     yield Row(CAPTURE, ONE_BLOCK)
+    yield from (coarse := _row("adc", "adc", bits=3), coarse.wideband())
+    yield _row("adc", "adc", bits=3, agc="rms")
+    yield Row(
+        f"robust_nomp, {coarse.name}", coarse.changes | _row("estimators", "robust_nomp").changes
+    )
+    yield _row("metrics", "ber").wideband()
+    folder = text.find("learned").parent
+    plug_in = {"type": f"{folder}/unrolled.py:Unrolled", "weights": f"{folder}/unrolled.npz"}
+    yield Row("unrolled", ONE_BLOCK | {"estimators": {"unrolled": plug_in}})
 
 
 def wideband_rows() -> Iterator[Row]:
@@ -171,7 +181,7 @@ def rows(only: list[str] | None = None) -> list[Row]:
     """All rows, or those whose names hold any of these texts. Plain `lms` is always the first."""
 
     def wanted(row: Row) -> bool:
-        return only is None or row.name == BASELINE or any(text in row.name for text in only)
+        return only is None or row.name == BASELINE or any(word in row.name for word in only)
 
     found = [
         *filter(wanted, (*part_rows(), *named_rows(), *wideband_rows())),

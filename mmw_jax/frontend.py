@@ -21,6 +21,7 @@ BEST_STEPS = (
 """Δ for 1 to 16 bits: the step with the least squared error on a unit Gaussian."""
 FINE_BITS = 8
 """Their rounding is 41 dB below the level. Further bits go first to samples that would clip."""
+HEADROOM = 1.1
 
 
 class Quantiser(eqx.Module):
@@ -72,7 +73,7 @@ class Adc(Part):
         level = median(powers) / np.log(2) if self.agc == "median" else powers.mean()
         unit = jnp.sqrt(jnp.maximum(level / 2, 1e-36))
         steps = unit * jnp.asarray(BEST_STEPS, float)
-        holds_all = _larger_part(block).max() / (_positive_levels(bits) - 0.5)
+        holds_all = HEADROOM * _larger_part(block).max() / _positive_levels(bits)
         widest = steps[jnp.minimum(bits, FINE_BITS) - 1]
         return Quantiser(self, jnp.clip(holds_all, steps[bits - 1], widest))
 

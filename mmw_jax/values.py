@@ -74,6 +74,11 @@ def is_static(hint: Any) -> bool:
     )
 
 
+def is_whole(hint: Any) -> bool:
+    """Whether it is a whole number that is held as a float, so that it can be traced."""
+    return any(MultipleOf(1) in get_args(option) for option in options(hint))
+
+
 def describe(hint: Any) -> str:
     """What a field allows, in words.
 
@@ -86,7 +91,7 @@ def describe(hint: Any) -> str:
         return ", or ".join(map(describe, arguments))
     if kind is Annotated:
         stated = [f"{_SIGNS[k]} {number(v)}" for k, v in bounds(hint).items() if v < _UNSTATED]
-        noun = describe(int if MultipleOf(1) in arguments else arguments[0])
+        noun = describe(int if is_whole(hint) else arguments[0])
         return f"{noun} {' and '.join(stated)}".strip()
     if kind is Literal:
         return " or ".join(map(str, arguments))

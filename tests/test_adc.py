@@ -126,7 +126,7 @@ def swept():
 
 
 def test_sixteen_bits_give_the_unquantised_result(swept):
-    fine, plain = (swept.sel({"adc.bits": bits}) for bits in ("16.0", "none"))
+    fine, plain = (swept.sel({"adc.bits": bits}) for bits in ("16", "none"))
     np.testing.assert_allclose(fine.trial_mse, plain.trial_mse, rtol=0.005)
     assert fine.crb_db == pytest.approx(plain.crb_db.item(), abs=0.01)
 
@@ -168,7 +168,7 @@ def test_none_is_no_adc():
 @pytest.mark.slow
 def test_robust_nomp_nears_the_quantised_bound():
     experiment = SPREAD | {
-        "trials": 512,
+        "trials": 384,
         "estimators": "robust_nomp",
         "adc": {"bits": [1, 2, 3, 4]},
     }

@@ -53,7 +53,9 @@ def test_gray_qam_matches_the_closed_form_at_the_beams_gain(modulation, levels):
     )
     gray = np.arange(levels) ^ (np.arange(levels) >> 1)
     expected = (chances * np.bitwise_count(gray[:, None] ^ gray)).sum() / (levels * np.log2(levels))
-    assert found["value"].mean() == pytest.approx(expected, abs=3 * stats.sem(found["value"]))
+    assert found["value"].mean() == pytest.approx(
+        expected, abs=3 * stats.sem(np.float64(found["value"]))
+    )
     np.testing.assert_array_equal(found["value"], found["perfect"])
 
 
@@ -96,7 +98,7 @@ def test_the_interval_covers_errors_that_cluster_in_fades(trials):
     chances = stats.norm.sf(np.sqrt(1e3 * random.exponential(size=(400, trials))))
     runs = random.binomial(512, chances) / 512
     low, high = np.transpose([statistics.rate_interval(run, np.arange(trials)) for run in runs])
-    assert np.mean((low <= expected) & (expected <= high)) > 0.85
+    assert np.mean((low <= expected) & (expected <= high)) > 0.9
 
 
 @pytest.fixture(scope="module")

@@ -169,7 +169,8 @@ def _label(value: Any, keys: Keys, tree: Tree) -> Any:
         return name_of(value) if callable(value) or ":" in value else plain(value)
     value = value.item() if getattr(value, "shape", None) == () else value
     with contextlib.suppress(InputError):  # It is reported when the point is built.
-        checked = values.check(value, _hint(tree, keys))
+        checked = values.check(value, hint := _hint(tree, keys))
+        checked = checked and int(checked) if values.is_whole(hint) else checked
         value = checked if isinstance(checked, int | float | str | tuple | None) else value
     if isinstance(value, bool) or value is None:
         return {True: "true", False: "false", None: "none"}[value]

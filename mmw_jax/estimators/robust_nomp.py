@@ -1,6 +1,7 @@
 """Off-grid matching pursuit that learns the noise as it goes."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Annotated, ClassVar, TypeVar, final
 
@@ -26,6 +27,8 @@ from mmw_jax.fastmath import in_turn_on_cpu, power, product, scaled
 from mmw_jax.operators import Matrix
 
 T = TypeVar("T")
+
+LEVEL_SAMPLES = 2048
 
 
 class PathFit(eqx.Module):
@@ -95,7 +98,7 @@ class RobustNomp(BatchEstimator):
         search, slots = functools.partial(self._search, threshold), self._slots(model)
         best, (rx, tx) = search_with_correlation(model, search, Hypothesis.empty(model, slots))
         channel = product(rx, model.uncentred(best.paths).matrix(model.link), tx)
-        scale = model.observed.scale * _one_bit_gain(best, model.observed, key)
+        scale = model.observed.scale * _gain_from_step(best, model.observed, key)
         return scaled(scale, with_scatter(channel, best, model))
 
     def _fit(self, model: PathModel, threshold: Array) -> PathFit:
@@ -112,11 +115,16 @@ class RobustNomp(BatchEstimator):
         )
 
 
-def _one_bit_gain(fit: Hypothesis, observed: Observed, key: PRNGKeyArray) -> Array | float:
-    """Signs do not show a fit's scale. This is the factor at which it gives the ADC's own step."""
+def _gain_from_step(fit: Hypothesis, observed: Observed, key: PRNGKeyArray) -> Array | float:
+    """The factor that takes a fit towards the level at which an ADC would set the actual step.
+
+    Signs alone do not show the scale, so with one bit it goes all the way. Each further bit shows
+    the scale about four times as well.
+    """
     if not (actual := observed.quantiser):
         return 1.0
     adc, (background, impulse, chance) = jax.tree.map(jnp.max, actual.adc), fit.noise
-    noise = draws.gaussian_mixture(key, observed.samples.shape, chance, impulse / background)
-    implied = adc.quantiser(fit.predicted[:, None] + scaled(jnp.sqrt(background), noise))
-    return jnp.where(adc.bits == 1, actual.step.mean() / implied.step, 1)
+    shape = math.ceil(LEVEL_SAMPLES / fit.predicted.size), *fit.predicted.shape
+    noise = draws.gaussian_mixture(key, shape, chance, impulse / background)
+    implied = adc.quantiser(fit.predicted + scaled(jnp.sqrt(background), noise))
+    return (actual.step.mean() / implied.step) ** (4.0 ** (1 - adc.bits))

@@ -77,8 +77,8 @@ class Ber(Metric):
             received = quantiser(received)
         inverse = jnp.where(assumed != 0, 1 / assumed, 0)
         found = inverse[:, None] * link.to_subcarriers(received).reshape(-1, symbols)
-        places = jnp.nan_to_num(jnp.stack([found.real, found.imag])) / spacing + levels / 2
-        wrong = sent ^ places.clip(0, levels - 1).astype(jnp.int32)
+        places = jnp.floor(jnp.nan_to_num(jnp.stack([found.real, found.imag])) / spacing)
+        wrong = sent ^ (places + levels / 2).clip(0, levels - 1).astype(jnp.int32)
         return lax.population_count(wrong ^ (wrong >> 1)).sum(axis=(0, 1))
 
 

@@ -67,16 +67,18 @@ def ratio(values: np.ndarray, reference: np.ndarray, unit: np.ndarray) -> Estima
 def rate_interval(rates: np.ndarray, unit: np.ndarray) -> tuple[float, float]:
     """The 95% interval of a mean error rate.
 
-    With no errors, it ends at the largest chance of a trial with errors that 5% of runs would
-    miss. Errors cluster, so the number of bits in a trial cannot lower that.
+    Where the errors lie in few trials or none, it allows for failed trials that are too rare to
+    show in 95% of runs. Errors cluster, so the number of bits in a trial cannot lower that bound.
 
     >>> [round(end, 4) for end in rate_interval(np.zeros(100), np.arange(100))]
     [0.0, 0.0295]
     """
+    unseen = 1 - 0.05 ** (1 / int(unit.max() + 1))
     if not rates.any():
-        return 0.0, 1 - 0.05 ** (1 / int(unit.max() + 1))
-    low, high = np.minimum(10 ** (np.array(mean(rates, unit)[1:]) / 10), 1)
-    return float(low), float(high)
+        return 0.0, unseen
+    low, high = 10 ** (np.array(mean(rates, unit)[1:]) / 10)
+    high = np.maximum(high, rates.mean() + unseen * heavy_tailed(rates, unit))
+    return float(low), float(np.minimum(high, 1))
 
 
 @np.errstate(all="ignore")

@@ -17,12 +17,12 @@ _REACH = 5.5
 
 
 def steps(adc: Adc, clean: np.ndarray, noise: Mixture) -> np.ndarray:
-    """The ADC's step for each noiseless block, once it has noise of this law."""
-    random = np.random.RandomState(0)
-    chances = noise.probabilities / noise.probabilities.sum()
-    variances = random.choice(noise.variances, clean.shape, p=chances)
-    noisy = clean + np.sqrt(variances / 2) * (random.normal(size=(*clean.shape, 2)) @ [1, 1j])
-    return np.asarray(_steps(adc, noisy), float)
+    """The ADC's step for each noiseless block, once it has a stratified sample of this noise."""
+    random, ranks = np.random.RandomState(0), np.arange(clean.size) + 0.5
+    component = np.searchsorted(np.cumsum(noise.probabilities)[:-1], ranks / clean.size)
+    powers = -noise.variances[component] * np.log(ranks * (5**0.5 - 1) / 2 % 1)
+    samples = np.sqrt(random.permutation(powers)) * np.exp(2j * np.pi * random.rand(clean.size))
+    return np.asarray(_steps(adc, clean + samples.reshape(clean.shape)), float)
 
 
 @jax.jit
@@ -41,7 +41,7 @@ def information(clean: np.ndarray, step: np.ndarray, bits: float, noise: Mixture
     The two parts share the mixture's component. Without an ADC it is 2·J times the identity.
 
     >>> one_bit = information(np.zeros((1, 1)), np.ones(1), 1, Mixture(np.ones(1), np.ones(1)))
-    >>> (one_bit[..., 0, 0] * np.pi).round(6).tolist()
+    >>> abs(one_bit[..., 0, 0] * np.pi).round(6).tolist()
     [[4.0, 0.0], [0.0, 4.0]]
     """
     values, widths = clean.ravel(), np.repeat(step, clean.shape[1])
