@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -89,12 +90,10 @@ class Cell:
 
     def metric_columns(self) -> dict[str, bool]:
         """The names of its metrics' values in the results, and whether each is an error rate."""
-        matrix = jax.ShapeDtypeStruct(self.scenario.link.channel_shape, np.complex64)
-        found, faults = dict[str, bool](), Faults()
+        found = dict[str, bool]()
         for label, metric in self.metrics.items():
-            measure = functools.partial(core.measure, self.scenario, metric, 0)
-            with faults.under(f"metrics.{label}"):
-                values = jax.eval_shape(measure, matrix, matrix)
+            with (faults := Faults()).under(f"metrics.{label}"):
+                values = _traced_once(_metric_values, (self.scenario, metric), "float32")
             faults.check()
             for name in columns(label, values):
                 if name in found:
@@ -104,32 +103,55 @@ class Cell:
         return found
 
 
-def whole(model: Model, trial: jax.Array) -> tuple[jax.Array, Any]:
-    """A batch estimator's errors and `_measured`. For an adaptive one, a short trial to trace."""
+def whole(model: Model, trial: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """All that a cell computes, to be traced. For an adaptive estimator, the trial is short."""
+    curve, matrices = _solve(model, trial)
+    return curve, _measure((model.scenario, model.metrics), trial, matrices)
+
+
+def _solve(model: Model, trial: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The errors, and H and Ĥ."""
     found = core.run_trial(model.scenario, model.estimator, trial, model.blocks or 2)
-    return found.curve, _measured(model, trial, found.channel, found.estimate)
+    return found.curve, jnp.stack([found.channel, found.estimate]).astype(complex)
 
 
-def _measured(model: Model, trial: jax.Array, *matrices: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The values of all metrics, and H and Ĥ."""
-    named = (core.measure(model.scenario, metric, trial, *matrices) for metric in model.metrics)
-    values = [value for one in named for value in columns("", one).values()]
-    return jnp.array(values, float), jnp.stack(matrices).astype(complex)
+def _measure(model: tuple[Scenario, Any], trial: jax.Array, matrices: jax.Array) -> jax.Array:
+    """The values of all metrics."""
+    named = (core.measure(model[0], metric, trial, *matrices) for metric in model[1])
+    return jnp.array([value for one in named for value in columns("", one).values()], float)
+
+
+def _traced_once(find: Callable[[Any], Any], model: Any, precision: str) -> Any:
+    """What `find` learns by tracing a model of this structure. Users' code is traced anew."""
+    run = _on_zeros.__wrapped__ if tracing.has_user_code(model) else _on_zeros
+    return run(find, tracing.Structure.of(model), precision)
+
+
+@functools.lru_cache(maxsize=256)
+def _on_zeros(find: Callable[[Any], Any], structure: tracing.Structure, precision: str) -> Any:
+    types = [leaf for leaf in structure.leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
+    with numerics(precision):
+        return find(structure.fill([np.zeros(x.shape, x.dtype) for x in types]))
+
+
+def _metric_values(model: tuple[Scenario, Metric]) -> dict[str, Any]:
+    matrix = jax.ShapeDtypeStruct(model[0].link.channel_shape, np.complex64)
+    arrays, rest = eqx.partition(model, eqx.is_array)
+
+    def measure(arrays: Any, matrix: jax.Array) -> Any:
+        scenario, metric = eqx.combine(arrays, rest)
+        return core.measure(scenario, metric, 0, matrix, matrix)
+
+    return jax.eval_shape(measure, arrays, matrix)
 
 
 def largest_array(model: Model, precision: str) -> int:
     """The bytes of the largest array in a batch estimator's trial, found by tracing it."""
-    model = model._replace(metrics=())
-    cached = not tracing.has_user_code(model)
-    find = _largest_array if cached else _largest_array.__wrapped__
-    return find(tracing.Structure.of(model), precision)
+    return _traced_once(_largest_array, model._replace(metrics=()), precision)
 
 
-@functools.lru_cache(maxsize=256)
-def _largest_array(structure: tracing.Structure, precision: str) -> int:
-    types = [leaf for leaf in structure.leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
-    with numerics(precision):
-        traced = tracing.trace(whole, structure.fill([np.zeros(x.shape, x.dtype) for x in types]))
+def _largest_array(model: Model) -> int:
+    traced = tracing.trace(whole, model)
     steps = (step for jaxpr in tracing.jaxprs(traced) for step in jaxpr.eqns)
     arrays = (v.aval for step in steps for v in step.outvars if hasattr(v.aval, "dtype"))
     return max(array.size * array.dtype.itemsize for array in arrays)
@@ -178,8 +200,8 @@ def stride(iterations: int, backend: str) -> int:
     return gap // math.ceil(gap / LONGEST_STRIDE)
 
 
-def _finish(model: Model, trial: jax.Array, state: core.State) -> Any:
-    return _measured(model, trial, *core.finish(model.scenario, model.estimator, state))
+def _finish(model: Model, trial: jax.Array, state: core.State) -> jax.Array:
+    return jnp.stack(core.finish(model.scenario, model.estimator, state)).astype(complex)
 
 
 @np.errstate(all="ignore")
@@ -223,18 +245,21 @@ class Simulation(Program):
         first, self.cells, self.background = cells[0], cells, background or Background()
         self.adaptive = first.estimator.is_adaptive()
         length = stride(first.blocks, devices.backend) if self.adaptive else 1
-        models = [cell.model._replace(stride=length) for cell in cells]
+        models = [cell.model._replace(stride=length, metrics=()) for cell in cells]
         one_block = not self.adaptive and first.blocks == 1
         super().__init__(models, coefficients(first.scenario), devices, precision, one_block)
         self.recorded = np.array([0, first.blocks]) if first.recorded is None else first.recorded
-        # The first states are two programs, so that all estimators share that of the scenario.
+        # The scenario's first state and the metrics are programs that all estimators share.
         self.scenarios = Program([c.scenario for c in cells], 1, devices, precision, one_block=True)
         self.start_scenario = self.scenarios.jitted(_start_scenario)
-        self.solve, self.start_estimator = self.jitted(whole), self.jitted(_start_estimator)
+        judged = [(cell.scenario, cell.model.metrics) for cell in cells]
+        self.metrics = Program(judged, 1, devices, precision, one_block=True)
+        self.measure = self.metrics.jitted(_measure, 1)
+        self.solve, self.start_estimator = self.jitted(_solve), self.jitted(_start_estimator)
         self.advance, self.finish = self.jitted(_advance, 1, 2), self.jitted(_finish, 1)
         self._span, self._span_is_known = 1, False
         # Users' code may call back into Python, where it must not see a job's settings of JAX.
-        calls_back = self._has_user_code or first.estimator.runs_on_host()
+        calls_back = tracing.has_user_code(first.model) or first.estimator.runs_on_host()
         self._during_calls = Background() if calls_back else self.background
 
     def most_trials(self) -> int:
@@ -252,14 +277,18 @@ class Simulation(Program):
         """Each jitted function that a chunk calls, with its arguments' types; the main first."""
         with numerics(self.precision):
             given, scenarios = self.inputs(chunk), self.scenarios.inputs(chunk)
+            shape = chunk, len(self.cells), 2, *self.cells[0].scenario.link.channel_shape
+            matrices = self.devices.type_of(jax.ShapeDtypeStruct(shape, complex), by_trial=True)
+            measures = [(self.measure, *self.metrics.inputs(chunk), matrices)]
+            measures *= bool(self.cells[0].metrics)
             if not self.adaptive:
-                return [(self.solve, *given)]
+                return [(self.solve, *given), *measures]
             starts = [(self.start_scenario, *scenarios), (self.start_estimator, *given)]
             state = core.State(*(start.eval_shape(*inputs) for start, *inputs in starts))
             state = jax.tree.map(functools.partial(self.devices.type_of, by_trial=True), state)
             stops = map(self.devices.type_of, _padded([0]))
             ends = [(self.finish, *given, state)] * self._measures(0)
-            return [(self.advance, *given, state, *stops), *starts, *ends]
+            return [(self.advance, *given, state, *stops), *starts, *ends, *measures]
 
     def compile(self, chunk: int) -> list[Future[Any]]:
         """Begins to compile all of `calls`."""
@@ -267,11 +296,13 @@ class Simulation(Program):
             return [self.background.compile(*each) for each in self.calls(chunk)]
 
     def memory(self, chunk: int) -> int:
-        """The bytes that the main program takes on each device. It compiles that program."""
+        """The bytes that the largest program takes on each device. It compiles them all."""
         with numerics(self.precision):
-            use = executable(*self.calls(chunk)[0]).memory_analysis()
-        held = use.argument_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes
-        return held + use.temp_size_in_bytes
+            uses = [executable(*each).memory_analysis() for each in self.calls(chunk)]
+        held = (
+            u.argument_size_in_bytes + u.output_size_in_bytes - u.alias_size_in_bytes for u in uses
+        )
+        return max(size + use.temp_size_in_bytes for size, use in zip(held, uses, strict=True))
 
     def warm_up(self, chunk: int) -> None:
         """Compiles all that a chunk of this size calls, so that a timing leaves it out."""
@@ -316,10 +347,18 @@ class Simulation(Program):
     def _solve(self, indices: jax.Array, tick: Tick) -> tuple[np.ndarray, ...]:
         """A batch estimator is one call however long it takes, so this ticks while it waits."""
         tick(0)
-        running = call(self.solve, self.leaves, indices)
-        self._during_calls.wait(running[0].is_ready, self._idle(tick))
-        errors, measured = self.devices.fetch(running)
-        return errors, errors[..., :1], *measured
+        errors, matrices = call(self.solve, self.leaves, indices)
+        self._during_calls.wait(errors.is_ready, self._idle(tick))
+        errors = self.devices.fetch(errors)
+        return errors, errors[..., :1], *self._measured(indices, matrices, tick)
+
+    def _measured(self, indices: jax.Array, matrices: jax.Array, tick: Tick) -> tuple[Any, Any]:
+        """The metrics' values, and H and Ĥ, on the host."""
+        if not self.cells[0].metrics:
+            return np.zeros((*matrices.shape[:2], 0)), self.devices.fetch(matrices)
+        values = call(self.measure, self.metrics.leaves, indices, matrices)
+        self._during_calls.wait(values.is_ready, self._idle(tick))
+        return self.devices.fetch((values, matrices))
 
     def _iterate(
         self, part: np.ndarray, indices: jax.Array, pending: np.ndarray, tick: Tick = lambda _: None
@@ -345,7 +384,7 @@ class Simulation(Program):
             np.zeros((0, points, 2, *cell.scenario.link.channel_shape)),
         )
         if self._measures(part[0]):
-            measured = self.devices.fetch(call(self.finish, self.leaves, indices, state))
+            measured = self._measured(indices, call(self.finish, self.leaves, indices, state), tick)
         return *np.moveaxis(np.concatenate(scores, axis=2), -1, 0), *measured
 
     def _measures(self, trial: int) -> bool:

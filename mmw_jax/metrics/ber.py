@@ -3,6 +3,7 @@
 import math
 from typing import Annotated, ClassVar, Literal, final
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from annotated_types import Ge, Le
@@ -52,7 +53,7 @@ class Ber(Metric):
             scenario = replaced(scenario, snr_db=self.snr_db)
         both = jnp.stack([estimate, channel]).reshape(2, -1, *link.shape)
         both = jnp.where(jnp.isfinite(both).all(axis=(1, 2, 3), keepdims=True), both, 0)
-        gains = jax.vmap(lambda known: _gains(known, both[1], link))(both)
+        gains = _both_gains(both, link)
         places = jnp.arange(math.ceil(self.symbols / frames))
 
         def send(frame: Array) -> Array:
@@ -82,12 +83,20 @@ class Ber(Metric):
         return lax.population_count(wrong ^ (wrong >> 1)).sum(axis=(0, 1))
 
 
+@eqx.filter_jit  # A run's check and its program then share one trace.
+def _both_gains(both: Array, link: Link) -> tuple[Array, Array]:
+    return jax.vmap(lambda known: _gains(known, both[1], link))(both)
+
+
 def _gains(known: Array, channel: Array, link: Link) -> tuple[Gains, Gains]:
     """wᴴ·known·f and wᴴ·H·f, for one pair of unit beams that suits all subcarriers of `known`."""
-    ideal = strongest_mode(known.swapaxes(0, 1).reshape(link.rx.size, -1))
-    ends = ideal, strongest_mode(product(ideal.conj(), known).conj().T)
-    combiner, precoder = (
-        hybrid_beams(end[None, :, None], link.rf_chains)[1].ravel() for end in ends
-    )
+    rx = strongest_mode(known.swapaxes(0, 1).reshape(link.rx.size, -1))
+    ends = rx, strongest_mode(product(rx.conj(), known).conj().T)
+
+    def hybrid(ideal: Array) -> Array:
+        return hybrid_beams(ideal[None, :, None], link.rf_chains)[1].ravel()
+
+    alike = link.rx.size == link.tx.size  # Then one copy of the code is compiled for both.
+    combiner, precoder = jax.vmap(hybrid)(jnp.stack(ends)) if alike else map(hybrid, ends)
     assumed, actual = product(combiner.conj(), jnp.stack([known, channel]), precoder)
     return assumed, actual
