@@ -35,7 +35,7 @@ def test_the_notebook_installs_and_runs_without_touching_jax(colab, tmp_path):
     cells = {cell.id: cell for cell in notebook.cells}
     assert 'SOURCE = ""' in cells["settings"].source
     small = {"trials": 2, "iterations": 40, "array": [4, 2]}
-    cells["settings"].source += f"\nSOURCE, OVERRIDES = {str(ROOT)!r}, {small}"
+    cells["settings"].source += f"\nSOURCE, OVERRIDES, STEPS = {str(ROOT)!r}, {small}, 10"
     notebook.cells.append(nbformat.v4.new_code_cell("mmw_jax.__file__"))
     where = {"metadata": {"path": tmp_path}}
     nbclient.NotebookClient(notebook, kernel_name="colab", timeout=600, resources=where).execute()
@@ -47,9 +47,11 @@ def test_the_notebook_installs_and_runs_without_touching_jax(colab, tmp_path):
     assert not list(colab.glob("jax*"))
     assert f"JAX {jax.__version__} on " in cells["backend"].outputs[-1]["text"]
     assert "MSE 5." in cells["core"].outputs[-1]["text"]  # −42.4 dB is 5.8e-5.
-    assert "Cauchy passes" in shown(cells["estimator"])
-    assert all(len(shown(cells[name], "image/png")) > 10_000 for name in ("curves", "compare"))
+    assert "Mine passes" in shown(cells["estimator"])
+    for name in ("train", "compare", "ber", "curves"):
+        assert len(shown(cells[name], "image/png")) > 10_000
     assert "Results are in" in "".join(part.get("text", "") for part in cells["command"].outputs)
     assert "trials_per_second" in shown(cells["benchmark"])
     assert (tmp_path / "results/scenario2/summary.csv").exists()
-    assert (tmp_path / "results/mine/export/results.mat").exists()
+    assert (tmp_path / "results/mine/figure.pdf").exists()
+    assert "ymode=log" in (tmp_path / "results/mine/export/plots.tex").read_text()

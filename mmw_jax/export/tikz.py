@@ -21,7 +21,6 @@ _MARKS = {
     "D": ("diamond", 0),
     "p": ("pentagon", 0),
     "*": ("star", 0),
-    "1": ("Mercedes star", 180),
     "3": ("Mercedes star", 90),
     "4": ("Mercedes star", 270),
     ".": ("*", 0),

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mmw_jax.plots import rows as table
 from mmw_jax.plots import style
-from mmw_jax.plots.chart import Look, Trace
+from mmw_jax.plots.chart import Axis, Look, Trace
 from mmw_jax.plots.options import OVERLAYS, Options
 
 _GREY = "#606060"
@@ -22,6 +22,8 @@ _GUIDES = {
 }
 """An overlay's line, its marker where it is a lone point, and its name in the legend."""
 MARK = Look(dashes=None, marker="x", width=0.7, size=6)
+ARROW_LENGTH = 0.07
+"""As a share of its axis."""
 MEANS = ("mse_db", "final_mse_db", "nmse_db", "difference_db")
 """The results that rare trials can dominate."""
 
@@ -102,14 +104,21 @@ class Key:
         own = self.looks[rows.index[0]]._replace(dashes=None, width=0.6)
         return [Trace("marks", x, y, own), Trace("marks", x, y, MARK)]
 
-    def upper_bounds(self, look: Look, x: np.ndarray, y: np.ndarray, turned: bool) -> list[Trace]:
-        """A line's own marker on a downward arrow, for each row without errors. NaN has none."""
+    def upper_bounds(
+        self, look: Look, x: np.ndarray, y: np.ndarray, upright: Axis, turned: bool
+    ) -> list[Trace]:
+        """A line's own marker with an arrow down from it, at each bound. NaN has none."""
         if np.isnan(y).all():
             return []
-        arrow = Look(dashes=None, marker="3" if turned else "1", width=0.7, size=9)
-        self._overlays.setdefault("no errors", (arrow, "No errors: 95% upper bound"))
-        looks = look._replace(dashes=None, width=0.6), arrow._replace(colour=look.colour)
-        return [Trace("marks", x, y, one) for one in looks]
+        head = Look(dashes=None, marker="<" if turned else "v", width=0.6, size=2.5)
+        self._overlays.setdefault("no errors", (head, "No errors: 95% upper bound"))
+        tips = y * (upright.limits[0] / upright.limits[1]) ** ARROW_LENGTH
+        stems = np.column_stack([y, tips, np.full(len(y), np.nan)]).ravel()
+        return [
+            Trace("marks", x, y, look._replace(dashes=None, width=0.6)),
+            Trace("marks", x.repeat(3), stems, Look(look.colour, width=0.6)),
+            Trace("marks", x, tips, head._replace(colour=look.colour)),
+        ]
 
     def unused(self) -> list[str]:
         """The overlays that the user asked for, and that had nothing to draw."""

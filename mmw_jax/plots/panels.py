@@ -165,7 +165,8 @@ def _points(
     # A marked row with no value sits on the edge, so that it is seen to be absent.
     heights = np.where(np.isnan(values), np.fmin(bounds, top), values)
     heights[~(_within(at, across) & _within(heights, upright))] = np.nan
-    traces += key.upper_bounds(look, at, np.where(bounds > 0, heights, np.nan), bool(across.cases))
+    bounds = np.where(bounds > 0, heights, np.nan)
+    traces += key.upper_bounds(look, at, bounds, upright, bool(across.cases))
     return traces + key.marks(line, y, at, heights)
 
 
