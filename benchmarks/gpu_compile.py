@@ -160,7 +160,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--card", choices=CARDS, default="H100")
     parser.add_argument("--workload", nargs="+", choices=WORKLOADS, default=[])
-    parser.add_argument("--config", nargs="+", default=[], help="Configs, or `all` bundled ones.")
+    parser.add_argument(
+        "--config", nargs="+", action="extend", default=[], help="Configs, or `all` bundled ones."
+    )
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     card, faults = absent_card(options.card), list[str]()

@@ -142,6 +142,8 @@ def check(value: Any, hint: Any, folder: Path = Path()) -> Any:
         value = dict(zip(keys, value.values(), strict=True))
     elif isinstance(value, str | None) and plain(value) in words:
         value = plain(value)
+    elif isinstance(value, str) and plain(value).replace("_", "") in words:  # As in 16-QAM.
+        value = plain(value).replace("_", "")
     elif isinstance(value, str) and plain(value) == "none" and type(None) in kinds:
         value = value if str in kinds else None
     takes_bool = any(kind in (bool, Any, object, list, dict) for kind in kinds)
@@ -193,7 +195,7 @@ def _advice(value: Any, hint: Any, words: list[str]) -> str:
     if re.fullmatch(rf"\(?{NUMBER}(?:[,; ] ?{NUMBER})+\)?", value[:200]):
         listed = ", ".join(re.findall(NUMBER, value[:200]))
         return f"A number has no comma or space, as in 0.5 or 5000. For a list, write [{listed}]."
-    if re.match(r"[-+]?\.?\d", value):
+    if re.match(r"[-+]?\.?\d", value) and {int, float} & {*members(hint)}:
         return "Write the number alone, as in 7e-3, with no unit or arithmetic."
     if re.match(r"(np\.|numpy\.)?(linspace|logspace|arange|range)\(", value):
         return "Write a list in [brackets], or a range as start:step:stop."

@@ -18,6 +18,7 @@ from mmw_jax.channels import Channel
 from mmw_jax.config import Experiment, experiment, study, text
 from mmw_jax.estimators import AdaptiveEstimator, BatchEstimator, Schedule, Weight
 from mmw_jax.estimators.numpy_function import NumpyEstimator
+from mmw_jax.frontend import Adc
 from mmw_jax.metrics import Metric
 from mmw_jax.noise import Noise
 from mmw_jax.parts import Part
@@ -36,7 +37,7 @@ mapping or an `Experiment`, and checks them in the same way; a type's class is i
 CamelCase, as in `mmw_jax.noise.BernoulliGaussian`.
 
 [Top level](#top-level) · [Sweeps](#sweeps) · [Overrides](#overrides) · [Limits](#limits) ·
-[Channel](#channel) · [Dictionary](#dictionary) · [Training](#training) · [Noise](#noise) ·
+[Channel](#channel) · [Dictionary](#dictionary) · [Training](#training) · [Noise](#noise) · [ADC](#adc) ·
 [Filters](#filters) · [Schedules](#schedules) · [Trackers](#trackers) ·
 [Batch estimators](#batch-estimators) · [Metrics](#metrics)
 
@@ -46,6 +47,7 @@ $top
 
 - A part is a mapping with a `type`, or the type alone: `noise: gaussian`. A type may be
   [your own](extending.md). An estimator's type defaults to its label: `estimators: [lms, mcc]`.
+  An estimator of your own also takes [`weights: FILE`](learning.md).
 - Keys and types ignore letter case. `1e4` is a whole number. Paths are relative to the config.
 - `array: 32x32` is refused, as it could mean the link or one array. The paper's 32×32 link is
   `array: [8, 4]`.
@@ -114,6 +116,12 @@ $training
 ## Noise
 
 $noise
+
+## ADC
+
+[Few-bit ADCs](adc.md) explains the quantiser. `bits: none` in a sweep gives the row without one.
+
+$adc
 
 ## Filters
 
@@ -194,7 +202,9 @@ def settings_table(cls: type, without: Iterable[str] = ()) -> str:
         if name in without:
             continue
         default = f"`{written(setting.default)}`"
-        if setting.default is parts.REQUIRED or setting.kind is Dictionary:
+        if setting.default is parts.REQUIRED or (
+            setting.kind and not parts.has_types(setting.kind)
+        ):
             default = "" if setting.kind else "required"
         if setting.kind or name in ("estimators", "metrics", "sweep"):
             anchor = {"estimators": "filters", "sweep": "sweeps", "schedule": "schedules"}
@@ -232,6 +242,7 @@ def render() -> str:
         dictionary=settings_table(Dictionary),
         training=types(Training),
         noise=types(Noise),
+        adc=settings_table(Adc),
         filter=settings_table(Weight),
         weights=types(Weight),
         trackers=types(AdaptiveEstimator),

@@ -20,6 +20,7 @@ MODELS = [
     {"training": {"type": "hybrid", "redraw": True}, "data_streams": 2},
     {"channel": {"type": "gauss_markov", "correlation": 0.5}},
     {"estimators.it.features": "exact"},
+    {"adc.bits": 3, "metrics": "ber"},
     *({"noise.type": name} for name in ("alpha_stable", "markov_bursts", "middleton_class_a")),
 ]
 

@@ -40,7 +40,7 @@ def test_qpsk_in_fading_matches_the_closed_forms(subcarriers, trials, perfect, o
         assert results[f"{name}_low"] < expected < results[f"{name}_high"] < 1.3 * expected
 
 
-@pytest.mark.parametrize(("modulation", "levels"), [("16qam", 4), ("64qam", 8)])
+@pytest.mark.parametrize(("modulation", "levels"), [("16qam", 4), ("64-QAM", 8)])
 def test_gray_qam_matches_the_closed_form_at_the_beams_gain(modulation, levels):
     """300 symbols are two frames, and the metric has an SNR of its own."""
     scenario = Scenario.create(rx_array=4, tx_array=2, rf_chains=1, noise="gaussian", snr_db=40)

@@ -30,5 +30,6 @@ def train(
     given = {"steps": steps, "batch": batch, "learning_rate": learning_rate}
     chosen: dict = {name: value for name, value in given.items() if value is not None}
     fit(config, estimator, out, set=overrides, backend=backend, force=force, **chosen)
-    setting = f"estimators.{estimator}.weights={out}"
-    print(f"To score them: mmw-jax sweep {shlex.join(['--config', config, '--set', setting])}")
+    settings = *(overrides or ()), f"estimators.{estimator}.weights={out}"
+    words = ["--config", config, *(word for setting in settings for word in ("--set", setting))]
+    print(f"To score them: mmw-jax sweep {shlex.join(words)}")

@@ -4,13 +4,14 @@ import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
+from annotated_types import Ge, Le
 from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
@@ -114,7 +115,7 @@ def _checked(steps: Any, batch: Any, rate: Any, out: str | Path) -> tuple[int, i
     with faults.under("steps"):
         steps = values.check(steps, Count)
     with faults.under("batch"):
-        batch = values.check(batch, Count)
+        batch = values.check(batch, Annotated[int, Ge(1), Le(2**20)])
     with faults.under("learning_rate"):
         rate = values.check(rate, Positive)
     if path.suffix.lower() != ".npz" or path.is_dir():
