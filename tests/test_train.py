@@ -196,6 +196,10 @@ def test_a_network_trains_through_a_filter_on_several_links(tmp_path):
     assert (results.difference_db.sel(estimator="fitted") < -1).all()
 
 
+class Field(Gains):
+    weights: float = 2.0
+
+
 class Kinked(Gains):
     def estimate(self, pilots, key):
         return super().estimate(pilots, key) + jnp.sqrt(0 * self.gains.real)
@@ -206,6 +210,7 @@ class Kinked(Gains):
     [
         ({}, {"estimator": "min"}, "none has the label 'min'. Did you mean 'mine'"),
         ({"estimators": {"mine": "ls"}}, {}, "mine has no arrays to train"),
+        ({"estimators": {"mine": Field}}, {}, "its own use for the name `weights`"),
         ({"array": [2, 3]}, {}, "other shapes at some of the sweep's points"),
         (
             {"sweep": {"estimators.mine.blocks": [1, None]}},
@@ -224,9 +229,6 @@ def test_what_cannot_be_trained_says_why(changes, options, message, tmp_path):
 
 
 def test_an_estimator_keeps_its_own_use_of_the_name_weights():
-    class Field(Gains):
-        weights: float = 2.0
-
     class Method(Gains):
         def weights(self):
             return 3

@@ -16,7 +16,7 @@ import numpy as np
 from mmw_jax import plugins, tracing
 from mmw_jax import trial as core
 from mmw_jax.draws import trial_key
-from mmw_jax.engine.simulation import Cell, largest_array, whole
+from mmw_jax.engine.simulation import Cell, largest_array, start_estimator, whole
 from mmw_jax.parts import Part, replaced
 from mmw_jax.scenario import PARTS, Scenario
 from mmw_jax.settings import InputError, SettingError
@@ -63,15 +63,11 @@ def check(cell: Cell, precision: str) -> None:
             elif not estimator.is_adaptive():
                 largest_array(model, precision)
             elif estimator.refuses_some_pilots:
-                tracing.trace(_start, model)
+                tracing.trace(start_estimator, model)
         for label, metric in cell.metrics.items():
             if tracing.has_user_code(metric):
                 with explained(f"metrics.{label}", metric):
                     check_draws(_measure, (scenario, metric))
-
-
-def _start(model: Any, trial: jax.Array) -> Any:
-    return core.start(model.scenario, model.estimator, trial)
 
 
 def _first_block(scenario: Scenario, trial: jax.Array) -> Any:

@@ -161,7 +161,7 @@ def _start_scenario(scenario: Scenario, trial: jax.Array) -> ScenarioState:
     return scenario.init(trial)
 
 
-def _start_estimator(model: Model, trial: jax.Array) -> Any:
+def start_estimator(model: Model, trial: jax.Array) -> Any:
     return core.start(model.scenario, model.estimator, trial).estimator
 
 
@@ -255,7 +255,7 @@ class Simulation(Program):
         judged = [(cell.scenario, cell.model.metrics) for cell in cells]
         self.metrics = Program(judged, 1, devices, precision, one_block=True)
         self.measure = self.metrics.jitted(_measure, 1)
-        self.solve, self.start_estimator = self.jitted(_solve), self.jitted(_start_estimator)
+        self.solve, self.start_estimator = self.jitted(_solve), self.jitted(start_estimator)
         self.advance, self.finish = self.jitted(_advance, 1, 2), self.jitted(_finish, 1)
         self._span, self._span_is_known = 1, False
         # Users' code may call back into Python, where it must not see a job's settings of JAX.

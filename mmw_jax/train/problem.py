@@ -101,6 +101,11 @@ def _common_arrays(rows: list[config.Row]) -> dict[str, Any]:
             f"{label} has no arrays to train. `train` takes a class of your own, written in JAX, "
             "whose fields hold arrays or Equinox networks. For settings, use `mmw-jax tune`."
         )
+    if not parameters.takes_file(cls := rows[0].cell.estimator.named_part().__class__):
+        raise InputError(
+            f"{cls.__name__} has its own use for the name `weights`, under which a config would "
+            "load the trained ones. Rename it."
+        )
     if own := list(rows[0].own_values):
         raise InputError(f"One training takes one value of {own[0]}. Choose it with --set.")
     if any(jax.tree.map(np.shape, one) != jax.tree.map(np.shape, first) for one in others):
