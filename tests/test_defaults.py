@@ -29,7 +29,7 @@ def test_a_finer_grid_gives_the_same_filter_by_default(tmp_path):
     [
         {"dictionary.oversampling": 3},
         {"dictionary": {"spacing": "angle", "oversampling": 2}, "tx_array": 9},
-        {"training": {"type": "random_phase", "beams": 2048}},
+        pytest.param({"training": {"type": "random_phase", "beams": 2048}}, marks=pytest.mark.slow),
     ],
 )
 def test_the_default_step_follows_the_largest_eigenvalue(settings):

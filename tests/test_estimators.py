@@ -44,8 +44,11 @@ def estimate(name, measurements, variance=0.0):
 
 def every(names):
     """A case for each. `sbl` is part of `robust_sbl`, so the core tests can do without it."""
-    core = set(BATCH) - {"sbl"}
-    cases = [pytest.param(name, marks=[pytest.mark.core] * (name in core)) for name in names]
+    core, slow = set(BATCH) - {"sbl"}, ("robust_nomp", "robust_lmmse")
+    cases = [
+        pytest.param(n, marks=[pytest.mark.core] * (n in core) + [pytest.mark.slow] * (n in slow))
+        for n in names
+    ]
     return pytest.mark.parametrize("name", cases)
 
 
@@ -101,8 +104,8 @@ def test_a_linear_estimator_is_linear(name):
         ("auto_mcc", "lms"),
         ("auto_kalman", "rls"),
         ("robust_sbl", "sbl"),
-        ("robust_nomp", "omp"),
-        ("robust_lmmse", "lmmse"),
+        pytest.param("robust_nomp", "omp", marks=pytest.mark.slow),
+        pytest.param("robust_lmmse", "lmmse", marks=pytest.mark.slow),
     ],
 )
 def test_a_robust_estimator_ignores_impulses(robust, plain):
@@ -142,7 +145,7 @@ def test_the_others_state_their_limit(name, redraw, most):
     experiment = {
         "iterations": most + 1,
         "training": {"type": "random_phase", "redraw": redraw},
-        "estimators": {"mine": {"type": name}},
+        "estimators": {"mine": {"type": name} | ({"rank": 4} if name == "robust_lmmse" else {})},
     }
     with pytest.raises(mmw_jax.InputError, match=rf"mine\.blocks.*at most {most} "):
         mmw_jax.run(experiment, quiet=True)

@@ -221,6 +221,7 @@ def shrunk(measurements, combiner, precoder, gain: float = 0.01):
     return gain * combiner @ measurements.mean(0) @ precoder.conj().T
 
 
+@pytest.mark.slow
 def test_a_numpy_function_is_tuned_without_a_gradient():
     """With noise as strong as the channel, the best gain is Wiener's 1/2."""
     experiment = config(shrunk, iterations=1, snr_db=0, noise="gaussian")

@@ -40,5 +40,5 @@ def test_a_wheel_holds_the_configs_and_runs_them_outside_the_checkout(tmp_path, 
     assert summary.mse_db.notna().all()
     assert list(summary.trials) == [2]
     assert list((tmp_path / "results/scenario2").glob("*.pdf"))
-    loads = "from mmw_jax.config import load; load('ray_traced'); load('custom_estimator')"
+    loads = "from mmw_jax.config import load; load('ray_traced'); load('learned')"
     call("python", "-c", loads)
