@@ -1,5 +1,5 @@
 # Bit error rate with 16-QAM, after one compressive block of pilots at the same SNR.
-# The beams gain about 27 dB, so it is the estimate that decides where the errors end.
+# The beams gain about 29 dB, so it is the estimate that decides where the errors end.
 seed: 0
 trials: {cpu: 512, gpu: 16384, tpu: 16384}
 iterations: 1

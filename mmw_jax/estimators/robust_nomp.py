@@ -118,8 +118,8 @@ class RobustNomp(BatchEstimator):
 def _gain_from_step(fit: Hypothesis, observed: Observed, key: PRNGKeyArray) -> Array | float:
     """The factor that takes a fit towards the level at which an ADC would set the actual step.
 
-    Signs alone do not show the scale, so with one bit it goes all the way. Each further bit shows
-    the scale about four times as well.
+    Signs alone do not show the scale, so with one bit it goes all the way. With each further bit
+    it goes a quarter as far, which was near the best at 2 and 3 bits.
     """
     if not (actual := observed.quantiser):
         return 1.0
