@@ -182,9 +182,11 @@ def in_turn_on_cpu(function: Callable[..., T], *arrays: Any) -> T:
     Side by side, each would wait for the slowest at every loop, which only an accelerator's width
     makes up for. `function` must take all that is traced as arguments.
     """
-    shared = jax.jit(lambda *values: function(*values))  # Both branches reuse one trace.
+    leaves, tree = jax.tree.flatten(arrays)  # With a None among them, JAX has no derivative for it.
+    # Both branches reuse one trace.
+    shared = jax.jit(lambda *values: function(*jax.tree.unflatten(tree, values)))
     in_turn = jax.custom_batching.sequential_vmap(shared)
-    return lax.platform_dependent(*arrays, cpu=in_turn, default=shared)
+    return lax.platform_dependent(*leaves, cpu=in_turn, default=shared)
 
 
 def choose(condition: jax.Array, first: T, second: T) -> T:
