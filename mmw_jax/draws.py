@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Complex, Float, PRNGKeyArray, UInt32
 
-from mmw_jax.fastmath import phasor, scaled, stored
+from mmw_jax.fastmath import phasor, polynomial, scaled, stored
 
 Shape = tuple[int, ...]
 Words = UInt32[Array, "..."]
@@ -105,7 +105,7 @@ def _logarithm(values: Float[Array, "..."]) -> Float[Array, "..."]:
     bits = lax.bitcast_convert_type(values, jnp.int32)
     exponent = (bits - np.float32(0.5**0.5).view(np.int32)) >> 23
     rest = lax.bitcast_convert_type(bits - (exponent << 23), jnp.float32) - 1
-    series = functools.reduce(lambda total, term: total * rest + term, _LOGARITHM[::-1])
+    series = polynomial(_LOGARITHM, rest)
     return exponent.astype(jnp.float32) * math.log(2) + rest * series
 
 

@@ -76,6 +76,16 @@ def power(values: Inexact[Array, "*shape"]) -> Float[Array, "*shape"]:
     return values.real**2 + values.imag**2
 
 
+def larger_part(values: Complex[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The larger of |Re| and |Im|."""
+    return jnp.maximum(jnp.abs(values.real), jnp.abs(values.imag))
+
+
+def polynomial(coefficients: list[Any], x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Horner's rule, written out so that it fuses. The constant term comes first."""
+    return functools.reduce(lambda total, term: total * x + term, coefficients[::-1])
+
+
 def inverse_magnitude(values: Complex[Array, "*shape"]) -> Float[Array, "*shape"]:
     """1/|values|, and 0 at 0: the factor that turns a complex number into its sign."""
     squared = power(values)

@@ -9,7 +9,7 @@ from annotated_types import Ge, Le, MultipleOf
 from jax import lax
 from jaxtyping import Array, Bool, Complex, Float
 
-from mmw_jax.fastmath import median, power
+from mmw_jax.fastmath import larger_part, median, power
 from mmw_jax.parts import Part
 
 Samples = Complex[Array, "*samples"]
@@ -43,7 +43,7 @@ class Quantiser(eqx.Module):
 
     def clips(self, samples: Samples) -> Bool[Array, "*samples"]:
         """Whether either part is beyond the range, and so is off by more than half a step."""
-        return _larger_part(samples) > self.positive_levels * self.step
+        return larger_part(samples) > self.positive_levels * self.step
 
 
 @final
@@ -73,14 +73,10 @@ class Adc(Part):
         level = median(powers) / np.log(2) if self.agc == "median" else powers.mean()
         unit = jnp.sqrt(jnp.maximum(level / 2, 1e-36))
         steps = unit * jnp.asarray(BEST_STEPS, float)
-        holds_all = HEADROOM * _larger_part(block).max() / _positive_levels(bits)
+        holds_all = HEADROOM * larger_part(block).max() / _positive_levels(bits)
         widest = steps[jnp.minimum(bits, FINE_BITS) - 1]
         return Quantiser(self, jnp.clip(holds_all, steps[bits - 1], widest))
 
 
 def _positive_levels(bits: Any) -> Float[Array, "..."]:
     return (1 << (jnp.asarray(bits).astype(jnp.int32) - 1)).astype(float)
-
-
-def _larger_part(samples: Samples) -> Float[Array, "*samples"]:
-    return jnp.maximum(jnp.abs(samples.real), jnp.abs(samples.imag))

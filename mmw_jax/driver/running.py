@@ -29,6 +29,10 @@ from mmw_jax.settings import Faults, SettingError
 from mmw_jax.tracing import Structure
 
 MAX_RESULT_VALUES = 10**8
+BAR: dict[str, Any] = {
+    "bar_format": "{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining} {desc}",
+    "mininterval": 0.5,
+}
 
 
 class Interrupted(KeyboardInterrupt):
@@ -134,10 +138,8 @@ class Run:
             say(preview.header(self.plan))
         began = time.perf_counter()
         total = sum((task.trials - task.reused) * task.cost for task in self.plan.tasks)
-        layout = "{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining} {desc}"
-        look: dict[str, Any] = {"bar_format": layout, "smoothing": 0.05, "mininterval": 0.5}
         with stop_requests() as stop:
-            with tqdm(total=total, disable=quiet or not total, **look) as bar:
+            with tqdm(total=total, disable=quiet or not total, smoothing=0.05, **BAR) as bar:
 
                 def progress(task: Task, trials: float) -> None:
                     bar.set_description_str(task.rows[0].label, refresh=False)

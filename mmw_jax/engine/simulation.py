@@ -136,13 +136,8 @@ def _on_zeros(find: Callable[[Any], Any], structure: tracing.Structure, precisio
 
 def _metric_values(model: tuple[Scenario, Metric]) -> dict[str, Any]:
     matrix = jax.ShapeDtypeStruct(model[0].link.channel_shape, np.complex64)
-    arrays, rest = eqx.partition(model, eqx.is_array)
-
-    def measure(arrays: Any, matrix: jax.Array) -> Any:
-        scenario, metric = eqx.combine(arrays, rest)
-        return core.measure(scenario, metric, 0, matrix, matrix)
-
-    return jax.eval_shape(measure, arrays, matrix)
+    # A new function each time, as JAX would else reuse the trace of users' code that has changed.
+    return eqx.filter_eval_shape(lambda *given: core.measure(*given), *model, 0, matrix, matrix)
 
 
 def largest_array(model: Model, precision: str) -> int:

@@ -1,6 +1,5 @@
 """What a sample tells of its Gaussian noise: the value itself, or a cell that holds it."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Complex, Float
 from scipy import special
 
-from mmw_jax.fastmath import power
+from mmw_jax.fastmath import polynomial, power
 from mmw_jax.frontend import Quantiser
 
 Powers = Float[Array, "*samples"]
@@ -132,5 +131,4 @@ def truncated_normal(near: Array, width: Array) -> tuple[Array, Array, Array]:
 def _scaled_tail(z: Array) -> Array:
     """Φ(−z)·exp(z²/2), for z ≥ 0."""
     inverse = 1 / (z + 3)
-    u = 1 - 6 * inverse
-    return functools.reduce(lambda total, term: total * u + term, _MILLS[::-1]) * inverse / 2
+    return polynomial(_MILLS, 1 - 6 * inverse) * inverse / 2

@@ -11,7 +11,7 @@ from jaxtyping import Array, Complex, Float
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.likelihood import Errors, QuantisedErrors
 from mmw_jax.estimators.pilots import Pilots
-from mmw_jax.fastmath import product, scaled
+from mmw_jax.fastmath import larger_part, product, scaled
 from mmw_jax.frontend import Quantiser
 from mmw_jax.operators import Block
 from mmw_jax.settings import SettingError
@@ -42,7 +42,7 @@ def mean(pilots: Pilots, term: Callable[[Block], Array]) -> Array:
 
 def normalized(values: Complex[Array, "*shape"]) -> tuple[Complex[Array, "*shape"], Array]:
     """`values` over their largest part, so that squares stay in range, and that scale."""
-    scale = jnp.maximum(jnp.abs(values.real), jnp.abs(values.imag)).max()
+    scale = larger_part(values).max()
     return scaled(1 / jnp.where(scale > 0, scale, 1), values), scale
 
 

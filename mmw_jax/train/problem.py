@@ -65,7 +65,7 @@ class Problem:
 
     def inputs(self, first: int, count: int, held_out: bool = False) -> list[Any]:
         """What `errors` takes for so many trials, from number `first` on."""
-        chunk = self.devices.count * -(-count // self.devices.count)
+        chunk = self.groups[0][1].first_chunk(count, most=count)
         return [
             (program.leaves, program.indices(trials.numbers(first, count, held_out), chunk))
             for trials, program in self.groups

@@ -18,7 +18,7 @@ from tqdm.auto import tqdm
 from mmw_jax import config, tracing, values
 from mmw_jax.config.overrides import Overrides
 from mmw_jax.driver import outputs
-from mmw_jax.driver.running import say, stop_requests
+from mmw_jax.driver.running import BAR, say, stop_requests
 from mmw_jax.engine import checks, devices
 from mmw_jax.engine.program import compiler_options
 from mmw_jax.estimators import parameters
@@ -172,12 +172,10 @@ class _Trainer:
         record.state = jax.tree.map(lambda x: problem.devices.put(np.asarray(x)), record.state)
         with checks.explained(f"estimators.{row.label}", problem.estimator.named_part()):
             step = self.step.lower(record.state, problem.inputs(0, self.batch)).compile()
-        layout = "{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining} {desc}"
-        look: dict[str, Any] = {"bar_format": layout, "mininterval": 0.5, "disable": quiet}
         every, saved_at, skipped = math.ceil(record.planned / CHECKS), -math.inf, 0
         with (
             stop_requests() as stop,
-            tqdm(initial=record.done, total=record.planned, **look) as bar,
+            tqdm(initial=record.done, total=record.planned, disable=quiet, **BAR) as bar,
         ):
             if not record.losses:
                 self._check(record)
