@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar, final
+from typing import Annotated, Any, Literal, final
 
 import equinox as eqx
 import jax
@@ -16,8 +16,6 @@ from mmw_jax.fastmath import complex_product, exact_phasor, product, scaled
 from mmw_jax.parts import Part, replaced
 from mmw_jax.settings import Count, SettingError
 from mmw_jax.values import is_tracer
-
-T = TypeVar("T")
 
 MAX_COEFFICIENTS = 2**22
 DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ = 100e6, 28e9
@@ -217,7 +215,7 @@ class Link(eqx.Module):
         shift = np.exp(-2j * np.pi * self._centre * np.arange(self.subcarriers))
         return np.stack([self.pilot, shift])[..., None, None]
 
-    def over_band(self, function: Callable[..., T], in_axes: Any = 0) -> Callable[..., T]:
+    def over_band[T](self, function: Callable[..., T], in_axes: Any = 0) -> Callable[..., T]:
         """`function` of one subcarrier or time sample, vmapped over all if there are several."""
         return jax.vmap(function, in_axes, axis_size=self.subcarriers) if self.band else function
 

@@ -3,15 +3,13 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Complex, Float, Inexact
-
-T = TypeVar("T")
 
 # cos(2πt) ≈ COSINE_GAIN·raised_cosine(t) + COSINE_OFFSET. The five constants are a minimax fit
 # on |t| ≤ 1/2: the error is 2.2e-6 in exact arithmetic and under 1e-5 in float32.
@@ -165,7 +163,7 @@ def orthogonal_part(
     return column
 
 
-def stored(compute: Callable[..., T], *inputs: Any, on_accelerators: bool = False) -> T:
+def stored[T](compute: Callable[..., T], *inputs: Any, on_accelerators: bool = False) -> T:
     """`compute(*inputs)`, written to memory, where XLA would repeat it in each use.
 
     A CPU gets a call that may not be inlined. An optimization barrier will not do there: XLA drops
@@ -186,7 +184,7 @@ def stored(compute: Callable[..., T], *inputs: Any, on_accelerators: bool = Fals
     return lax.platform_dependent(*inputs, cpu=marked if inputs else on_cpu, default=elsewhere)
 
 
-def in_turn_on_cpu(function: Callable[..., T], *arrays: Any) -> T:
+def in_turn_on_cpu[T](function: Callable[..., T], *arrays: Any) -> T:
     """`function(*arrays)`. On a CPU, vmapped trials go through it one after another.
 
     Side by side, each would wait for the slowest at every loop, which only an accelerator's width
@@ -199,7 +197,7 @@ def in_turn_on_cpu(function: Callable[..., T], *arrays: Any) -> T:
     return lax.platform_dependent(*leaves, cpu=in_turn, default=shared)
 
 
-def choose(condition: jax.Array, first: T, second: T) -> T:
+def choose[T](condition: jax.Array, first: T, second: T) -> T:
     """`first` if `condition` holds, and `second` otherwise."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
 

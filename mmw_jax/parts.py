@@ -17,7 +17,7 @@ import types
 import typing
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -28,7 +28,6 @@ from mmw_jax.settings import Faults, InputError, SettingError, plain, shown, sug
 if TYPE_CHECKING:
     from mmw_jax.arrays import Link
 
-T = TypeVar("T")
 
 REQUIRED = dataclasses.MISSING
 
@@ -47,7 +46,7 @@ _SYNONYMS = {
 }
 
 
-def for_theory(method: T) -> T:
+def for_theory[T](method: T) -> T:
     """Marks a base class's method through which a part offers a fact to the theory.
 
     A subclass that replaces any of a part's behaviour does not inherit that part's answer.
@@ -163,7 +162,7 @@ def settings_of(part: Any) -> dict[str, Any]:
     return {name: getattr(part, name) for name in settings(part.__class__)}
 
 
-def replaced(part: T, **changes: Any) -> T:
+def replaced[T](part: T, **changes: Any) -> T:
     """A copy with other fields, unchecked, which keeps the data that `prepare` added."""
     other = copy.copy(part)
     vars(other).update(changes)
@@ -339,7 +338,7 @@ def as_mapping(kind: type, value: Any) -> Mapping[Any, Any]:
     raise InputError(f"must hold settings, as in {example}, not {shown(value)}.")
 
 
-def make(kind: type[T], value: Any, default: Any = REQUIRED) -> T:
+def make[T](kind: type[T], value: Any, default: Any = REQUIRED) -> T:
     """A part, from an object, a class, a type's name, or a mapping of a `type` and settings."""
     if isinstance(value, kind):
         return value

@@ -181,7 +181,7 @@ def _diagnose(estimate: np.ndarray, problem: _Problem) -> str:
 
 
 def _check_phase(estimate: np.ndarray, redrawn: np.ndarray, turned: np.ndarray) -> None:
-    if not np.isfinite([estimate, redrawn, turned]).all():
+    if not np.isfinite(np.stack([estimate, redrawn, turned])).all():
         raise EstimatorError(
             "returns NaN or infinity under impulsive noise. Look for an exponential that "
             "overflows, or the root or logarithm of a negative number."

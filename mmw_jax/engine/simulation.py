@@ -333,7 +333,7 @@ class Simulation(Program):
         for outcomes in self.chunks(work, trials, chunk):
             yield outcomes
             if not self.adaptive:
-                tick(len(outcomes[0]) * self.recorded[-1])
+                tick(len(outcomes[0]) * self.cells[0].blocks)
 
     def _idle(self, tick: Tick) -> Callable[[], None]:
         """Several hosts must tick equally often, and so do not tick while they wait."""

@@ -4,7 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -14,8 +14,6 @@ import numpy as np
 from mmw_jax.parts import Part, replaced, settings
 from mmw_jax.settings import SettingError
 from mmw_jax.tracing import has_user_code
-
-T = TypeVar("T")
 
 FORMAT_VERSION = 1
 PREFIX = "weights/"
@@ -37,7 +35,7 @@ def named(estimator: Any) -> dict[str, Any]:
     return {_name(path): leaf for path, leaf in leaves if eqx.is_inexact_array(leaf)}
 
 
-def with_arrays(estimator: T, arrays: Mapping[str, Any], /, **fields: Any) -> T:
+def with_arrays[T](estimator: T, arrays: Mapping[str, Any], /, **fields: Any) -> T:
     """The estimator with other values for the arrays of these names, and for these fields."""
     old = estimator.named_part()  # type: ignore[attr-defined]
     new = jax.tree.map_with_path(lambda path, leaf: arrays.get(_name(path), leaf), old)
@@ -58,7 +56,7 @@ def file_of(part: Any) -> Path | None:
     return getattr(part, SETTING) if takes_file(part.__class__) else None
 
 
-def restored(given: Any, prepared: T) -> T:
+def restored[T](given: Any, prepared: T) -> T:
     """`prepared`, with the weights that `given` has loaded before, or else with those it names."""
     path = file_of(part := given.named_part())
     if part._loaded:
@@ -66,7 +64,7 @@ def restored(given: Any, prepared: T) -> T:
     return loaded(prepared, path) if path else prepared
 
 
-def loaded(estimator: T, path: Path) -> T:
+def loaded[T](estimator: T, path: Path) -> T:
     """A prepared estimator with the weights in that file."""
     best, done, planned = (stored := read(path))["steps"].tolist()
     note = f"The weights in {path} are from step {best:,} of {planned:,}"
@@ -74,7 +72,7 @@ def loaded(estimator: T, path: Path) -> T:
     return _fitted(estimator, jax.tree.map(jnp.asarray, weights_in(stored)), path, note)
 
 
-def _fitted(estimator: T, arrays: Mapping[str, Any], path: Path | None, note: str) -> T:
+def _fitted[T](estimator: T, arrays: Mapping[str, Any], path: Path | None, note: str) -> T:
     wanted, part = named(estimator), estimator.named_part()  # type: ignore[attr-defined]
     for key in (*wanted, *arrays):
         held, needed = (_kind(side.get(key)) for side in (arrays, wanted))

@@ -8,7 +8,7 @@ to the centres, so that a step along an axis leaves the best gain where it was.
 import functools
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,6 @@ from mmw_jax.estimators.pieces import summed
 from mmw_jax.estimators.pooling import Factors, Observed, Pooled, Precisions
 from mmw_jax.fastmath import choose, exact_phasor, power, product, scaled
 
-T = TypeVar("T")
 Positions = Float[Array, "*paths axes"]
 Subcarrier = Int[Array, ""] | int
 
@@ -140,14 +139,14 @@ class PathModel(NamedTuple):
         ]
         return np.array(steps or [()]) / self.sizes
 
-    def while_loop(self, going: Callable[[T], Array], step: Callable[[T], T], start: T) -> T:
+    def while_loop[T](self, going: Callable[[T], Array], step: Callable[[T], T], start: T) -> T:
         """`lax.while_loop`, from a start that seems to depend on the measurements.
 
         `vmap` would else learn that by tracing `step` twice, which multiplies in nested loops.
         """
         return lax.while_loop(going, step, choose(self.observed.scale > 0, start, start))
 
-    def on_subcarriers(self, function: Callable[[Subcarrier], T]) -> T:
+    def on_subcarriers[T](self, function: Callable[[Subcarrier], T]) -> T:
         """`function` of each subcarrier in turn, with the band as the second axis."""
         if not self.link.band:
             return function(0)

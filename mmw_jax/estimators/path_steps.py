@@ -6,7 +6,7 @@ can leave half the samples discounted, and steps with the mean weight then never
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,6 @@ from mmw_jax.fastmath import product
 
 Piece = Int[Array, ""] | int
 
-T = TypeVar("T")
 
 SLOTS_PER_PRODUCT = 4
 FEW_SLOTS = 12
@@ -82,7 +81,7 @@ class Problem(NamedTuple):
         length = jnp.where(energy > 0, match / energy, 0)
         return length, length * match
 
-    def _on_few(
+    def _on_few[T](
         self, function: Callable[["Problem", slice], T], others: T, wanted: Any = False
     ) -> T:
         """`function` of the first slots alone, if no other is in use. `others` fills the rest."""

@@ -1,7 +1,7 @@
 """Loops that take large arrays in pieces: over only the slots in use, or into a sum."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
-T = TypeVar("T")
 
-
-def in_use(function: Callable[..., T], slots: Any, used: Bool[Array, " slots"], size: int = 1) -> T:
+def in_use[T](
+    function: Callable[..., T], slots: Any, used: Bool[Array, " slots"], size: int = 1
+) -> T:
     """`function(slots)`, taken `size` rows at a time up to the last used one, and 0 beyond it.
 
     >>> in_use(lambda rows: 2 * rows, jnp.arange(1, 6), jnp.arange(5) == 2, size=2).tolist()
@@ -35,7 +35,7 @@ def in_use(function: Callable[..., T], slots: Any, used: Bool[Array, " slots"], 
     return lax.fori_loop(first, jnp.where(used, passes, 0).max(), fill, zeros)
 
 
-def summed(function: Callable[[Any], T], count: int) -> T:
+def summed[T](function: Callable[[Any], T], count: int) -> T:
     """The sum of `function` over 0 to `count` − 1, in the memory of one term."""
     if count == 1:
         return function(0)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,6 @@ from mmw_jax.arrays import Link, Paths
 from mmw_jax.operators import Block, Matrix, Sensing
 from mmw_jax.parts import replaced
 from mmw_jax.settings import InputError, SettingError
-
-T = TypeVar("T")
 
 MAX_STACKED_MEASUREMENTS = 2**24
 
@@ -93,7 +91,7 @@ class Pilots:
             self, sensing=sensing, source=source, oracle=oracle, side_by_side=link.subcarriers
         )
 
-    def fold(self, update: Callable[[T, Block], T], initial: T) -> T:
+    def fold[T](self, update: Callable[[T, Block], T], initial: T) -> T:
         """Passes each block in turn to `update`, holding one at a time."""
 
         def body(index: Array, carry: tuple[Any, T]) -> tuple[Any, T]:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Annotated, ClassVar, TypeVar, final
+from typing import Annotated, ClassVar, final
 
 import equinox as eqx
 import jax
@@ -25,8 +25,6 @@ from mmw_jax.estimators.pooling import Observed, observe
 from mmw_jax.estimators.scatter import with_scatter
 from mmw_jax.fastmath import in_turn_on_cpu, power, product, scaled
 from mmw_jax.operators import Matrix
-
-T = TypeVar("T")
 
 LEVEL_SAMPLES = 2048
 
@@ -80,7 +78,7 @@ class RobustNomp(BatchEstimator):
         """The paths and the noise that explain the pilots, with no correlation and no scatter."""
         return self._on(pilots, self._fit)
 
-    def _on(self, pilots: Pilots, function: Callable[..., T], *more: Array) -> T:
+    def _on[T](self, pilots: Pilots, function: Callable[..., T], *more: Array) -> T:
         def on_model(observed: Observed, *others: Array) -> T:
             return function(PathModel(pilots.link, observed), *others)
 

@@ -112,7 +112,7 @@ def _forms_agree(rows: pd.DataFrame) -> Finding | None:
     if not gaps:
         return None
     measured = f"The second form is {extent(gaps)} dB below the first."
-    return Finding(verdict(abs(gap) <= CLOSE_DB for gap in gaps), measured)
+    return Finding(verdict(bool(abs(gap) <= CLOSE_DB) for gap in gaps), measured)
 
 
 def _falls_with_snr(rows: pd.DataFrame) -> Finding | None:

@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
     high_db: np.ndarray
 
 
-def decibels(power: np.ndarray | float) -> np.ndarray:
+def decibels(power: np.ndarray | float) -> Any:
     with np.errstate(divide="ignore", invalid="ignore"):
         return 10 * np.log10(power)
 

@@ -3,14 +3,12 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mmw_jax.arrays import Paths
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _SLICE_ENTRIES = 2**18
 
@@ -29,7 +27,7 @@ class Draws:
     """The true paths, with NumPy leaves, if the channel model has such."""
 
 
-def once_per_draws(function: F) -> F:
+def once_per_draws[F: Callable[..., Any]](function: F) -> F:
     """Caches `function(link, draws, ...)` while the draws live. A sweep's cells share most."""
     known = WeakKeyDictionary[Draws, dict[Any, Any]]()
 

@@ -1,5 +1,6 @@
 """Which theory applies to an estimator, what it says, and how near a simulation comes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def predict(
         return Prediction()
     if scenario.adc.quantises:
         return Prediction()
-    if variance is None or not np.isfinite(variance) or not (modes := find_modes(link, draws)):
+    if variance is None or not math.isfinite(variance) or not (modes := find_modes(link, draws)):
         return Prediction()
     step_size, variance, noise = float(update.step_size), float(variance), noise_mixture(scenario)
     printed = _eq30(scenario, modes, step_size, variance)
@@ -85,6 +86,6 @@ def curve_gap_db(
     0.0
     """
     count = np.asarray(iterations, float)
-    simulated_db, predicted_db = 10 * np.log10(simulated), 10 * np.log10(predicted)
+    simulated_db, predicted_db = (10 * np.log10(np.asarray(x)) for x in (simulated, predicted))
     window = np.interp(count[:, None] * (1 + np.linspace(-shift, shift, 61)), count, predicted_db)
     return float(np.max(np.abs(simulated_db - np.clip(simulated_db, window.min(1), window.max(1)))))

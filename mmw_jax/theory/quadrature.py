@@ -28,7 +28,7 @@ def rice(mean: np.ndarray | float, variance: np.ndarray | float) -> Rice:
     """Gauss–Legendre nodes that crowd towards |e| = 0, where a narrow kernel has its weight."""
     roots, weights = _legendre(_NODES)
     place = (roots + 1) / 2
-    spread = np.sqrt(variance)[..., None]
+    spread = np.sqrt(np.asarray(variance)[..., None])
     centre = np.asarray(mean)[..., None] / spread
     below = np.minimum(centre, _REACH)
     above_start = (below + _REACH) * place**3
