@@ -1,8 +1,9 @@
 """Monte Carlo simulation of robust mmWave MIMO channel estimation, in JAX.
 
-`Scenario.create` and `simulate` give one trial as a pure function. `run` runs an experiment and
-`load` opens stored results. The model's parts are in `mmw_jax.channels`, `mmw_jax.training`,
-`mmw_jax.noise`, `mmw_jax.estimators` and `mmw_jax.metrics`.
+`Scenario.create` and `simulate` give one trial as a pure function, and `map_trials` runs such a
+function over many trials. `run` runs an experiment and `load` opens stored results. The model's
+parts are in `mmw_jax.channels`, `mmw_jax.training`, `mmw_jax.noise`, `mmw_jax.estimators` and
+`mmw_jax.metrics`.
 """
 
 import importlib
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mmw_jax.config import Experiment
     from mmw_jax.driver import Interrupted, run
+    from mmw_jax.engine.mapping import map_trials
     from mmw_jax.results import load, summary
     from mmw_jax.scenario import Scenario
     from mmw_jax.settings import InputError
@@ -23,6 +25,7 @@ _HOMES = {
     "Interrupted": "driver",
     "Scenario": "scenario",
     "load": "results",
+    "map_trials": "engine.mapping",
     "run": "driver",
     "simulate": "trial",
     "summary": "results",

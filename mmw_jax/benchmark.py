@@ -12,6 +12,7 @@ from mmw_jax import config as configs
 from mmw_jax.config.overrides import Overrides
 from mmw_jax.driver import Run
 from mmw_jax.engine import devices
+from mmw_jax.engine.cache import no_programs_kept
 from mmw_jax.results.outcomes import Outcomes
 from mmw_jax.results.statistics import decibels
 
@@ -19,6 +20,7 @@ AGREEMENT_DB = 0.05
 """The most by which a row's median trial may differ between two back ends."""
 
 
+@no_programs_kept()
 def benchmark(
     config: configs.Source, backends: Sequence[str] | str | None = None, set: Overrides = None
 ) -> pd.DataFrame:

@@ -17,11 +17,14 @@ COSINE_GAIN = 0.04087000614279088
 COSINE_OFFSET = -0.9999978490608309
 _SHIFTS = (-2.280316000582223, -1.4152609186640979, -7.327652902155632)
 
+SHORT_SUM = 32
+"""The most terms that `short_product` writes out."""
+
 
 def multiply_add(first: Array, second: Array, addend: Array | float) -> Array:
     """first·second + addend, which a GPU fuses only if asked to.
 
-    JAX before 0.12 cannot ask. There the engine sets a flag of XLA's.
+    JAX before 0.12.1 cannot ask. There the engine sets a flag of XLA's.
     """
     if fused := getattr(lax, "fmuladd", None):
         dtype = jnp.result_type(first, second, addend)
@@ -131,6 +134,19 @@ def sandwich(
         return _times(product(blocks, jnp.concatenate([middle.real, middle.imag], -2)), right)
 
     return lax.platform_dependent(*_as_complex(left, middle, right), cpu=real, default=product)
+
+
+def short_product(left: Inexact[Array, "..."], right: Inexact[Array, "..."]) -> Array:
+    """left·right, written out term by term if `left` has few columns.
+
+    A library's product is slow at that size, and on a CPU its threads contend with the devices.
+    """
+
+    def terms(left: Array, right: Array) -> Array:
+        pairs = jnp.split(left, left.shape[-1], -1), jnp.split(right, right.shape[-2], -2)
+        return functools.reduce(jnp.add, map(jnp.multiply, *pairs))
+
+    return stored(terms, left, right) if left.shape[-1] <= SHORT_SUM else product(left, right)
 
 
 def _as_complex(*matrices: Array) -> list[Array]:

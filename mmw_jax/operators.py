@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
 from mmw_jax.arrays import Dictionary, Geometry, Link
+from mmw_jax.baseband import Baseband, adjoint
 from mmw_jax.fastmath import complex_product, hermitian, product, sandwich
 from mmw_jax.frontend import Quantiser
 from mmw_jax.svd import largest_gain
@@ -92,12 +93,25 @@ class Sensing(eqx.Module):
         return rx * tx
 
 
-class _FactoredSensing(Sensing):
-    """Beams that are held as the factors of Y = left·V·right."""
+@final
+class KroneckerSensing(Sensing):
+    """Any combiner W and precoder F, held with the factors of Y = left·V·right."""
 
     link: Link
     left: Complex[Array, "*blocks rx_beams rx"]
     right: Complex[Array, "*blocks tx tx_beams"]
+    combiner: Complex[Array, "*blocks rx rx_beams"]
+    precoder: Complex[Array, "*blocks tx tx_beams"]
+
+    def __init__(
+        self,
+        link: Link,
+        combiner: Complex[Array, "rx rx_beams"],
+        precoder: Complex[Array, "tx tx_beams"],
+    ) -> None:
+        self.link, self.combiner, self.precoder = link, combiner, precoder
+        self.left = complex_product(hermitian(combiner), dft_beams(link.rx))
+        self.right = hermitian(complex_product(hermitian(precoder), dft_beams(link.tx)))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -114,34 +128,33 @@ class _FactoredSensing(Sensing):
 
 
 @final
-class KroneckerSensing(_FactoredSensing):
-    """Any combiner W and precoder F."""
+class MixedDftSensing(Sensing):
+    """Mixtures of DFT beams, W = D_rx·B_rx and F = D_tx·B_tx, so that Y = B_rxᴴ·V·B_tx."""
 
-    combiner: Complex[Array, "*blocks rx rx_beams"]
-    precoder: Complex[Array, "*blocks tx tx_beams"]
-
-    def __init__(
-        self,
-        link: Link,
-        combiner: Complex[Array, "rx rx_beams"],
-        precoder: Complex[Array, "tx tx_beams"],
-    ) -> None:
-        self.link, self.combiner, self.precoder = link, combiner, precoder
-        self.left = complex_product(hermitian(combiner), dft_beams(link.rx))
-        self.right = hermitian(complex_product(hermitian(precoder), dft_beams(link.tx)))
-
-
-@final
-class MixedDftSensing(_FactoredSensing):
-    """Mixtures of DFT beams, W = D_rx·leftᴴ and F = D_tx·right, formed only if asked for."""
+    link: Link
+    rx: Baseband
+    tx: Baseband
 
     @property  # type: ignore[misc]
     def combiner(self) -> Complex[Array, "rx rx_beams"]:  # type: ignore[override]
-        return product(dft_beams(self.link.rx), hermitian(self.left))
+        return product(dft_beams(self.link.rx), self.rx.matrix())
 
     @property  # type: ignore[misc]
     def precoder(self) -> Complex[Array, "tx tx_beams"]:  # type: ignore[override]
-        return product(dft_beams(self.link.tx), self.right)
+        return product(dft_beams(self.link.tx), self.tx.matrix())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rx.columns), len(self.tx.columns)
+
+    def factors(self) -> tuple[Array, Array]:
+        return hermitian(self.rx.matrix()), self.tx.matrix()
+
+    def measure_virtual(self, virtual: Matrix) -> Measurements:
+        return adjoint(self.tx.adjoint_times(adjoint(self.rx.adjoint_times(virtual))))
+
+    def backproject_virtual(self, measurements: Measurements) -> Matrix:
+        return self.rx.times(adjoint(self.tx.times(adjoint(measurements))))
 
 
 @final

@@ -65,11 +65,13 @@ def has_user_code(model: Any) -> bool:
 @contextlib.contextmanager
 def numerics(precision: str) -> Iterator[None]:
     """Pins every JAX setting on which the numbers depend, for users' code too, then restores it."""
-    pinned = {
+    pinned: dict[str, Any] = {
         "jax_enable_x64": precision == "float64",
         "jax_default_matmul_precision": "highest",
         "jax_threefry_partitionable": True,
     }
+    if precision == "float64" and jax.default_backend() == "tpu":  # It has no such type.
+        pinned["jax_default_device"] = "cpu"
     before = {name: jax.config.values[name] for name in pinned}
     try:
         for name, value in pinned.items():
@@ -94,6 +96,13 @@ def jaxprs(traced: Any) -> Iterator[Any]:
         for inner in jax.tree.leaves(equation.params):
             if hasattr(inner, "eqns"):
                 yield from jaxprs(inner)
+
+
+def largest_array(traced: Any) -> int:
+    """The bytes of the largest array that a jaxpr computes."""
+    steps = (step for jaxpr in jaxprs(traced) for step in jaxpr.eqns)
+    arrays = (v.aval for step in steps for v in step.outvars if hasattr(v.aval, "dtype"))
+    return max((array.size * array.dtype.itemsize for array in arrays), default=0)
 
 
 def program_digest(traced: Any) -> str:

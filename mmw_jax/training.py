@@ -1,7 +1,7 @@
 """The pilot beams F = F_RF·F_BB and W = W_RF·W_BB."""
 
 import abc
-from typing import Annotated, Self, final
+from typing import Annotated, Any, Self, final
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +11,8 @@ from jaxtyping import Array, Complex, PRNGKeyArray
 
 from mmw_jax import draws
 from mmw_jax.arrays import Link
-from mmw_jax.fastmath import exact_phasor, hermitian, power, scaled, stored
+from mmw_jax.baseband import Baseband
+from mmw_jax.fastmath import exact_phasor, power, scaled, stored
 from mmw_jax.operators import IdentitySensing, KroneckerSensing, MixedDftSensing, Sensing
 from mmw_jax.parts import Part, for_theory
 from mmw_jax.settings import SettingError
@@ -76,9 +77,7 @@ class RandomTraining(Training):
     def _default_beams(self, antennas: int) -> int: ...
 
     @abc.abstractmethod
-    def _draw_end(
-        self, key: PRNGKeyArray, antennas: int, beams: int, rf_chains: int
-    ) -> Complex[Array, "elements beams"]: ...
+    def _draw_end(self, key: PRNGKeyArray, antennas: int, beams: int, rf_chains: int) -> Any: ...
 
     @property
     def redrawn(self) -> bool:
@@ -90,7 +89,7 @@ class RandomTraining(Training):
             self.tx_beams or self.beams or self._default_beams(link.tx.size),
         )
 
-    def _draw_ends(self, key: PRNGKeyArray, link: Link) -> list[Array]:
+    def _draw_ends(self, key: PRNGKeyArray, link: Link) -> list[Any]:
         ends = zip(("rx", "tx"), link.shape, self.shape(link), strict=True)
         return [
             self._draw_end(draws.stream(key, end), antennas, beams, link.rf_chains)
@@ -115,24 +114,19 @@ class Hybrid(RandomTraining):
         return max(1, 3 * antennas // 4)
 
     def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
-        rx, tx = self._draw_ends(key, link)
-        return MixedDftSensing(link, hermitian(rx), tx)  # type: ignore[call-arg]
+        return MixedDftSensing(link, *self._draw_ends(key, link))
 
-    def _draw_end(
-        self, key: PRNGKeyArray, antennas: int, beams: int, rf_chains: int
-    ) -> Complex[Array, "elements beams"]:
-        """The baseband matrix, which is block-diagonal. Only its blocks are drawn."""
+    def _draw_end(self, key: PRNGKeyArray, antennas: int, beams: int, rf_chains: int) -> Baseband:
         group, place = np.divmod(np.arange(antennas), rf_chains)
         # The groups take beams in turn, so that they get equal shares where that is possible.
         owner = np.sort(group[np.argsort(place, kind="stable")][:beams])
         first, share = np.searchsorted(owner, np.unique(owner)), np.bincount(owner)
-        column, row, block = np.indices((share.max(), rf_chains, len(share)))
+        column, row, block = np.indices([int(share.max()), rf_chains, len(share)])
         row += block * rf_chains
         blocks = draws.complex_normal_at(key, row * beams + first[block] + column)
         blocks = _orthonormalize(jnp.where((row < antennas) & (column < share[block]), blocks, 0))
-        rows = blocks[np.arange(beams) - first[owner], :, owner].T
-        spread = jnp.tile(stored(lambda rows: rows, rows), (group[-1] + 1, 1))[:antennas]
-        return jnp.where(group[:, None] == owner, spread, 0)
+        columns = owner * share.max() + np.arange(beams) - first[owner]
+        return Baseband(stored(jnp.transpose, blocks), antennas, tuple(columns.tolist()))
 
 
 def _orthonormalize(

@@ -71,7 +71,7 @@ def test_hybrid_beams_are_orthonormal_and_block_diagonal_at_baseband():
 @pytest.mark.parametrize(("count", "shares"), [(2, [1, 1, 0]), (10, [4, 4, 2]), (12, [5, 5, 2])])
 def test_unequal_groups_share_the_hybrid_beams(count, shares):
     link, key = Link(Geometry(12), Geometry(12), rf_chains=5), draws.trial_key(0, 0)
-    baseband = np.asarray(jax.jit(lambda key: Hybrid(beams=count).draw(key, link).right)(key))
+    baseband = np.asarray(jax.jit(Hybrid(beams=count).draw)(key, link).factors()[1])
     own = np.arange(12)[:, None] // 5 == np.repeat(range(3), shares)
     q, r = np.linalg.qr(own * draws.complex_normal(draws.stream(key, "tx"), (12, count)))
     np.testing.assert_allclose(baseband, q * np.sign(np.diag(r)), atol=1e-5)

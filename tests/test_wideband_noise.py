@@ -11,7 +11,7 @@ from test_noise_models import KEY, assert_mean
 from mmw_jax import Scenario, draws
 from mmw_jax.arrays import Geometry, Link
 from mmw_jax.noise import AlphaStable, BernoulliGaussian, MarkovBursts, MiddletonClassA, Recording
-from mmw_jax.noise.compound import delayed
+from mmw_jax.noise.delays import delayed
 from mmw_jax.settings import InputError
 
 STRONG = {
@@ -65,7 +65,7 @@ def test_alpha_stable_chains_are_jointly_isotropic():
     assert_mean(apart, np.exp(-1))
 
 
-@pytest.mark.parametrize("subcarriers", [2, 15, pytest.param(64, marks=pytest.mark.core)])
+@pytest.mark.parametrize("subcarriers", [2, 15, 22, 120, pytest.param(64, marks=pytest.mark.core)])
 def test_a_delayed_impulse_is_the_periodic_sinc(subcarriers):
     on, random = link(subcarriers), np.random.default_rng(0)
     impulses = random.normal(size=(subcarriers, 1, 9, 2)) @ [1, 1j]
@@ -73,7 +73,7 @@ def test_a_delayed_impulse_is_the_periodic_sinc(subcarriers):
     time = np.arange(subcarriers)
     lags = time[:, None, None, None] - time[:, None, None] - delays
     sinc = np.exp(2j * np.pi * lags[..., None] * on.frequencies).mean(-1)
-    found = jax.jit(delayed, static_argnums=2)(impulses, delays, on)
+    found = jax.jit(delayed)(impulses, delays)
     np.testing.assert_allclose(found, (sinc * impulses).sum(1), atol=2e-3)
 
 

@@ -17,6 +17,7 @@ from mmw_jax.capture.modes import Modes
 from mmw_jax.capture.result import Estimate, decibels, figure_stem, outputs, path_table, save
 from mmw_jax.capture.running import Runner
 from mmw_jax.engine import devices
+from mmw_jax.engine.cache import programs_kept
 from mmw_jax.estimators import Estimator, as_estimator
 from mmw_jax.parts import make, type_name
 from mmw_jax.readers.captures import AXES, BLOCKS, Capture, read_capture, read_pilot
@@ -30,6 +31,7 @@ HELD_OUT = 8
 _ANY_LENGTH = 10**9
 
 
+@programs_kept()
 def estimate(
     capture: str | PathLike[str] | Mapping[str, Any],
     array: Antennas | None = None,
@@ -73,6 +75,8 @@ def estimate(
             "at each end, or --array 32 for linear arrays (`array=` in Python)."
         )
     on, faults = devices.select(), Faults()
+    if on.backend == "tpu":  # It has no float64.
+        on = devices.select("cpu")
     ends = {"array": array, "rx_array": rx_array, "tx_array": tx_array}
     given: dict[str, Any] = {key: value for key, value in ends.items() if value is not None}
     given |= {"bandwidth_hz": bandwidth_hz, "carrier_hz": carrier_hz}

@@ -11,6 +11,7 @@ import typer
 from tqdm.auto import tqdm
 
 from mmw_jax.cli.publishing import Force
+from mmw_jax.engine.cache import programs_kept
 
 
 def _claimed(backend: str | None) -> str | None:
@@ -39,6 +40,7 @@ Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored trial.")]
 _HOSTS = "Several hosts"
 
 
+@programs_kept()
 def sweep(
     config: Config,
     out: Annotated[
@@ -81,8 +83,8 @@ def sweep(
 
     if distributed or (coordinator, hosts, host) != (None, None, None):
         devices.join(coordinator, hosts, host)
-    study = configs.load(config, overrides)
-    run = Run(study, devices.select(backend), out or Path("results") / study.name, fresh)
+    on, study = devices.select(backend), configs.load(config, overrides)
+    run = Run(study, on, out or Path("results") / study.name, fresh)
     tuning = None
     if tuned_keys:
         from mmw_jax.tune import TunedSweep, Tuner
@@ -153,6 +155,7 @@ def reproduce(
     print(f"\nThe figures and {report_name(results)} are in {out}.")
 
 
+@programs_kept()
 def tune(
     config: Config,
     keys: Annotated[

@@ -6,33 +6,28 @@ import hashlib
 import importlib.metadata
 import json
 import platform
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 from tqdm.auto import tqdm
 
-from mmw_jax import config
+from mmw_jax import config, host
 from mmw_jax.config.axes import WORD
 from mmw_jax.config.overrides import Overrides
 from mmw_jax.driver import outputs, preview
 from mmw_jax.engine import checks, devices, samples
+from mmw_jax.engine.cache import programs_kept
+from mmw_jax.engine.fingerprint import Fingerprints
 from mmw_jax.engine.plan import Plan, Task
 from mmw_jax.engine.store import Store
 from mmw_jax.results import dataset, schema
 from mmw_jax.settings import Faults, SettingError
-from mmw_jax.tracing import Structure
+from mmw_jax.tracing import Structure, has_user_code
 
 MAX_RESULT_VALUES = 10**8
-BAR: dict[str, Any] = {
-    "bar_format": "{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining} {desc}",
-    "mininterval": 0.5,
-}
 
 
 class Interrupted(KeyboardInterrupt):
@@ -43,6 +38,7 @@ class Interrupted(KeyboardInterrupt):
         self.results = results
 
 
+@programs_kept()
 def run(
     experiment: config.Source,
     out: str | Path | None = None,
@@ -69,13 +65,19 @@ def run(
         InputError: For a bad config or an absent back end, before anything is computed.
         Interrupted: On Ctrl-C or SIGTERM, once the partial results are written.
     """
-    study = config.load(experiment, set)
-    return Run(study, devices.select(backend), out, fresh).execute(figures, quiet)
+    on = devices.select(backend)  # Before a part of the config can start JAX with fewer devices.
+    with host.quietly(quiet):
+        return Run(config.load(experiment, set), on, out, fresh).execute(figures, quiet)
 
 
-def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> dict[str, bool]:
-    """The rows' `metric_columns`, or a `ConfigError` for what the back end or a trace reveals."""
-    seen, columns = set(), dict[str, bool]()
+def check(
+    study: config.Study, rows: list[config.Row], on: devices.Devices, store: Store | None = None
+) -> dict[str, bool]:
+    """The rows' `metric_columns`, or a `ConfigError` for what the back end or a trace reveals.
+
+    Built-in parts that have left trials in the `store` have passed before, and are not traced.
+    """
+    seen, columns, fingerprints = set(), dict[str, bool](), Fingerprints()
     for row in rows:
         cell, faults = row.cell, Faults()
         with faults.under():
@@ -86,7 +88,9 @@ def check(study: config.Study, rows: list[config.Row], on: devices.Devices) -> d
             samples.check_unseen(cell.scenario, cell.estimator, row.trials(on.backend))
             if (structure := (Structure.of(cell.model), *cell.metrics)) not in seen:
                 seen.add(structure)
-                checks.check(cell, precision)
+                built_in = not has_user_code(cell.model)
+                if not (store and built_in and store.holds(fingerprints.of(cell, precision))):
+                    checks.check(cell, precision)
                 own = cell.metric_columns()
                 columns = own | columns
                 _check_names(list(columns), [axis.name for axis in study.axes])
@@ -123,11 +127,12 @@ class Run:
                 f"{MAX_RESULT_VALUES:,}. Split the sweep among several runs."
             )
             study.tree.report((), [("trials", message)])
-        self.metrics = check(study, study.rows, on)
+        store = Store(self.out) if self.out else None
+        self.metrics = check(study, study.rows, on, store if on.leader else None)
         tasks = (
             Task(r.cell, r.trials(on.backend), r.cell.precision_on(on), [r]) for r in study.rows
         )
-        self.plan = Plan(tasks, on, Store(self.out) if self.out else None, fresh)
+        self.plan = Plan(tasks, on, store, fresh)
 
     def execute(self, figures: bool = True, quiet: bool = False) -> xr.Dataset:
         """Computes what is missing, and writes the files. Raises `Interrupted` if it is stopped."""
@@ -138,8 +143,8 @@ class Run:
             say(preview.header(self.plan))
         began = time.perf_counter()
         total = sum((task.trials - task.reused) * task.cost for task in self.plan.tasks)
-        with stop_requests() as stop:
-            with tqdm(total=total, disable=quiet or not total, smoothing=0.05, **BAR) as bar:
+        with host.stop_requests() as stop, host.quietly(quiet):
+            with tqdm(total=total, disable=quiet or not total, smoothing=0.05, **host.BAR) as bar:
 
                 def progress(task: Task, trials: float) -> None:
                     bar.set_description_str(task.rows[0].label, refresh=False)
@@ -194,22 +199,3 @@ def versions() -> dict[str, str]:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[package] = importlib.metadata.version(package)
     return found
-
-
-@contextlib.contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Turns a first Ctrl-C or SIGTERM into a flag that is read between calls to the device."""
-    stop = threading.Event()
-
-    def request(number: int, frame: object) -> None:
-        if stop.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        stop.set()
-
-    main = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, request) for n in (signal.SIGINT, signal.SIGTERM) if main}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 import os
 import re
 from collections.abc import Callable
@@ -14,7 +13,6 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from threadpoolctl import ThreadpoolController
 
 from mmw_jax.settings import InputError
 
@@ -133,11 +131,11 @@ def claim_cores() -> None:
 def _allow_multiply_adds() -> None:
     """Lets XLA fuse a product and a sum on an NVIDIA card. It takes this flag for no one program.
 
-    Later versions of JAX refuse the flag on a CPU, and have `fastmath.multiply_add` in its place.
+    Where JAX has `fmuladd`, `fastmath.multiply_add` asks for that, and no flag is needed.
     """
     flags, name = os.environ.get("XLA_FLAGS", ""), "--xla_backend_extra_options"
     cuda = any("cuda" in plugin for plugin in metadata.entry_points(group="jax_plugins").names)
-    if cuda and jax.__version_info__ < (0, 11) and name not in flags:
+    if cuda and not hasattr(jax.lax, "fmuladd") and name not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {name}=-nvptx-fma-level=2"
 
 
@@ -145,17 +143,6 @@ def _with_a_thread_to_spare(devices: list[Any]) -> list[Any]:
     """The CPU devices, less one if JAX started without `claim_cores` and they fill its pool."""
     crowded = jax.process_count() == 1 and len(devices) >= int(os.environ.get(_THREADS, cores()))
     return devices[: max(1, len(devices) - crowded)]
-
-
-def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
-    """Trials already fill the cores; with BLAS's own threads, small solves take twice as long."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    importlib.import_module("scipy.linalg")  # It loads the BLAS that JAX calls on a CPU.
-    return ThreadpoolController()
 
 
 def select(backend: str | None = None) -> Devices:

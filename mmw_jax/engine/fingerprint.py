@@ -15,8 +15,8 @@ from typing import Any
 
 import equinox as eqx
 
-from mmw_jax import plugins, tracing
-from mmw_jax.engine import simulation
+from mmw_jax import plugins, theory, tracing
+from mmw_jax.engine import predictions, simulation
 from mmw_jax.engine.simulation import Cell, Model
 from mmw_jax.parts import is_built_in
 from mmw_jax.tracing import Structure
@@ -67,6 +67,14 @@ class Fingerprints:
             callbacks = sum("callback" in name and "debug" not in name for name in steps)
             self._programs[key] = tracing.program_digest(traced), callbacks
         return self._programs[key]
+
+
+def of_theory(cell: Cell, fingerprint: str, trials: int) -> str | None:
+    """The hash of a cell's theory. Users' parts have none: the theory calls their host code."""
+    if tracing.has_user_code(cell.model._replace(metrics=())) or not fingerprint:
+        return None
+    words = fingerprint, str(trials), _code(theory.__name__), _code(predictions.__name__)
+    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:32]
 
 
 def _is_plain(node: Any) -> bool:

@@ -73,10 +73,15 @@ class Background:
 
     def wait(self, is_ready: Callable[[], bool], tick: Callable[[], Any]) -> None:
         """Runs jobs, and then sleeps, until `is_ready`. It calls `tick` in between."""
-        began = time.perf_counter()
-        while not is_ready():
-            if self.jobs:
-                self.jobs.popleft()()
-            else:
-                time.sleep(min(_LONGEST_SLEEP, (time.perf_counter() - began) / 50))
+        while self.jobs and not is_ready():
+            self.jobs.popleft()()
             tick()
+        wait(is_ready, tick)
+
+
+def wait(is_ready: Callable[[], bool], tick: Callable[[], Any] = lambda: None) -> None:
+    """Sleeps until `is_ready`, and overshoots by 2% at most. It calls `tick` in between."""
+    began = time.perf_counter()
+    while not is_ready():
+        time.sleep(min(_LONGEST_SLEEP, (time.perf_counter() - began) / 50))
+        tick()

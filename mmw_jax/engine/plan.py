@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from mmw_jax import host
 from mmw_jax.engine import impulses
 from mmw_jax.engine.devices import Devices
-from mmw_jax.engine.fingerprint import Fingerprints, Unidentified
+from mmw_jax.engine.fingerprint import Fingerprints, Unidentified, of_theory
 from mmw_jax.engine.overlap import Background
 from mmw_jax.engine.predictions import Predictor
 from mmw_jax.engine.program import CHUNK_COEFFICIENTS, coefficients
@@ -110,7 +111,7 @@ class Plan:
         """
         values, stopped = dict[Task, Any](), False
         prepare = functools.cache(self.prepare)
-        predict = functools.cache(lambda task: self.predictor.columns(task.cell, task.trials))
+        predict = functools.cache(self._theory)
         with contextlib.closing(self.background):
             for number, batch in enumerate(self.batches):
                 ahead = list(map(tuple, self.batches[number : number + BATCHES_AHEAD]))
@@ -128,8 +129,8 @@ class Plan:
                         self._compute(parts, progress)
                         unsampled = self._with_unsampled_impulses(batch, progress)
                         for task in batch:
-                            progress(task, 0)
                             values[task] |= predict(task)
+                            progress(task, 0)
                 except KeyboardInterrupt:
                     stopped = True
                     self.background.close()
@@ -143,7 +144,28 @@ class Plan:
         first, simulation = batch[0], self.simulation(batch)
         missing = first.trials - first.reused
         own = simulation.compile(simulation.first_chunk(missing)) if missing else []
-        return [*own, self.predictor.prepare(first.cell, first.trials, self.background)]
+        if self._stored_theory(first)[1] is None:
+            own.append(self.predictor.prepare(first.cell, first.trials, self.background))
+        return own
+
+    def _theory(self, task: Task) -> dict[str, Any]:
+        """The theory's columns, or none if a signal cut them short, which the next tick reports."""
+        name, columns = self._stored_theory(task)
+        if columns is None:
+            try:
+                columns = self.predictor.columns(task.cell, task.trials)
+            except host.Stopped:
+                return {}
+            if self.store and name:
+                self.store.write_theory(name, columns)
+        return columns
+
+    def _stored_theory(self, task: Task) -> tuple[str | None, dict[str, Any] | None]:
+        """Its name in the store, if this process can keep it there, and what is there."""
+        if not (self.store and self.devices.leader):
+            return None, None
+        name = of_theory(task.cell, task.fingerprint, task.trials)
+        return name, self.store.read_theory(name) if name and not self.fresh else None
 
     def _with_unsampled_impulses(self, batch: list[Task], progress: Progress) -> list[Task]:
         """The tasks whose mean lies in such impulses. Their probes are stored as any trials are."""
@@ -167,9 +189,9 @@ class Plan:
 
         def read() -> bytes:
             outcomes = store.read(task.fingerprint, task.trials, task.cell.keep_estimates)
-            return encode(outcomes) if outcomes else b""
+            return encode(vars(outcomes)) if outcomes else b""
 
-        return [decode(data)] if (data := self.devices.agree(read)) else []
+        return [Outcomes(**decode(data))] if (data := self.devices.agree(read)) else []
 
     def _compute(self, parts: dict[Task, list[Outcomes]], progress: Progress) -> None:
         """Adds the missing trials to each task's parts, and stores them as it goes."""

@@ -13,6 +13,7 @@ from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.overlap import Background
 from mmw_jax.engine.program import Program
 from mmw_jax.engine.simulation import Cell
+from mmw_jax.host import one_blas_thread
 from mmw_jax.results.outcomes import CURVE_TRIALS
 from mmw_jax.results.statistics import decibels
 from mmw_jax.scenario import Scenario
@@ -65,6 +66,7 @@ class Predictor:
         return _program(cell.scenario, self.devices).prepare_map(_drawn, count, background)
 
     @numerics("float32")  # It may run in the midst of a batch in float64.
+    @one_blas_thread()
     def columns(self, cell: Cell, trials: int) -> dict[str, Any]:
         scenario, blocks = cell.scenario, cell.blocks
         wanted = scenario.channels_and_beams(), _count(scenario, trials)

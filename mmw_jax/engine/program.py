@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from mmw_jax.engine.devices import TRIAL_AXIS, Devices, one_blas_thread
-from mmw_jax.engine.overlap import Background, call
+from mmw_jax.engine.devices import TRIAL_AXIS, Devices
+from mmw_jax.engine.overlap import Background, call, executable, wait
+from mmw_jax.host import one_blas_thread
 from mmw_jax.scenario import Scenario
 from mmw_jax.tracing import Structure, has_user_code, numerics, traced_leaves
 
@@ -30,11 +31,18 @@ _CPU_OPTIONS = {
 }
 
 
-def compiler_options(devices: Devices, one_block: bool = False) -> dict[str, Any] | None:
-    """XLA's older code generator takes a third less time, but is slow in a loop over blocks."""
-    older = one_block and jax.__version_info__ < (0, 11)
-    options = _CPU_OPTIONS | ({"xla_cpu_use_fusion_emitters": False} if older else {})
-    return options if devices.backend == "cpu" else None
+def compiler_options(
+    devices: Devices, one_block: bool = False, batched: bool = False
+) -> dict[str, Any]:
+    """Those for a program of `one_block` or with a loop, and with several trials on a device."""
+    if devices.backend != "cpu":
+        return {}
+    if jax.__version_info__ < (0, 11):
+        # The older code generator takes a third less time, but is slow in a loop over blocks.
+        return _CPU_OPTIONS | ({"xla_cpu_use_fusion_emitters": False} if one_block else {})
+    # YNNPACK shares even a small product among threads, where Eigen runs each on its own device.
+    eigen = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
+    return _CPU_OPTIONS | (eigen if batched and not one_block else {})
 
 
 def coefficients(scenario: Scenario) -> int:
@@ -66,7 +74,8 @@ class Program:
         self.host_leaves = [
             np.asarray(c if v else c[0]) for c, v in zip(columns, varying, strict=True)
         ]
-        self._key = Structure.of(models[0]), tuple(varying), len(models), one_block
+        options = compiler_options(devices, one_block, 2 * size <= CHUNK_COEFFICIENTS["cpu"])
+        self._key = Structure.of(models[0]), tuple(varying), len(models), tuple(options.items())
         self._has_user_code = has_user_code(models[0])
 
     @functools.cached_property
@@ -100,9 +109,22 @@ class Program:
         indices = self.devices.type_of(np.empty(chunk, np.int32), by_trial=True)
         return list(map(self.devices.type_of, self.host_leaves)), indices
 
+    def calls(self, chunk: int) -> list[tuple[Any, ...]]:
+        """Each jitted function that a chunk is known to call, with its types; the main first."""
+        return []
+
     def memory(self, chunk: int) -> int:
-        """The bytes that a chunk of this size takes on each device, where that is known."""
-        return 0
+        """The bytes that the largest of `calls` takes on each device. It compiles them all."""
+        with numerics(self.precision):
+            uses = [executable(*each).memory_analysis() for each in self.calls(chunk)]
+        sizes = (
+            u.argument_size_in_bytes
+            + u.output_size_in_bytes
+            - u.alias_size_in_bytes
+            + u.temp_size_in_bytes
+            for u in uses
+        )
+        return max(sizes, default=0)
 
     def most_trials(self) -> int:
         """The trials that suit one device, by what is known before compiling."""
@@ -151,8 +173,10 @@ class Program:
         """`function(model, trial)` for the first model and each trial, stacked on the host."""
 
         def work(part: np.ndarray, indices: jax.Array) -> Any:
-            found = self.devices.fetch(call(self.jitted(function), self.leaves, indices))
-            return jax.tree.map(lambda rows: rows[: len(part), 0], found)
+            found = call(self.jitted(function), self.leaves, indices)
+            # Ctrl-C is not heard while JAX itself waits.
+            wait(lambda: all(array.is_ready() for array in jax.tree.leaves(found)))
+            return jax.tree.map(lambda rows: rows[: len(part), 0], self.devices.fetch(found))
 
         return jax.tree.map(lambda *rows: np.concatenate(rows), *self.chunks(work, trials, None))
 
@@ -171,12 +195,11 @@ def _is_out_of_memory(error: Exception) -> bool:
 def _jit(
     devices: Devices, function: Callable[..., Any], carried: int, shared: int, *key: Any
 ) -> Any:
-    *models, one_block = key
+    *models, options = key
     # A function with shared arguments is a loop's body, and returns its state anew.
     donated = range(2, 2 + carried) if shared else ()
     mapped = _mapped(devices, function, carried, shared, *models)
-    options = compiler_options(devices, one_block)
-    return jax.jit(mapped, donate_argnums=donated, compiler_options=options)
+    return jax.jit(mapped, donate_argnums=donated, compiler_options=dict(options))
 
 
 def _mapped(

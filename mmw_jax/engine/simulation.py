@@ -16,9 +16,10 @@ from jax import lax
 
 from mmw_jax import tracing
 from mmw_jax import trial as core
-from mmw_jax.engine.devices import Devices, one_blas_thread
-from mmw_jax.engine.overlap import Background, call, executable
+from mmw_jax.engine.devices import Devices
+from mmw_jax.engine.overlap import Background, call
 from mmw_jax.engine.program import CHUNK_COEFFICIENTS, Program, coefficients
+from mmw_jax.host import one_blas_thread
 from mmw_jax.metrics import Metric, columns
 from mmw_jax.results.outcomes import CURVE_TRIALS, WINDOWS, Outcomes
 from mmw_jax.scenario import Scenario, ScenarioState
@@ -146,10 +147,7 @@ def largest_array(model: Model, precision: str) -> int:
 
 
 def _largest_array(model: Model) -> int:
-    traced = tracing.trace(whole, model)
-    steps = (step for jaxpr in tracing.jaxprs(traced) for step in jaxpr.eqns)
-    arrays = (v.aval for step in steps for v in step.outvars if hasattr(v.aval, "dtype"))
-    return max(array.size * array.dtype.itemsize for array in arrays)
+    return tracing.largest_array(tracing.trace(whole, model))
 
 
 def _start_scenario(scenario: Scenario, trial: jax.Array) -> ScenarioState:
@@ -269,7 +267,6 @@ class Simulation(Program):
         return min(most, in_time, self.devices.memory // (_LARGEST_COPIES * largest))
 
     def calls(self, chunk: int) -> list[tuple[Any, ...]]:
-        """Each jitted function that a chunk calls, with its arguments' types; the main first."""
         with numerics(self.precision):
             given, scenarios = self.inputs(chunk), self.scenarios.inputs(chunk)
             shape = chunk, len(self.cells), 2, *self.cells[0].scenario.link.channel_shape
@@ -289,15 +286,6 @@ class Simulation(Program):
         """Begins to compile all of `calls`."""
         with numerics(self.precision):
             return [self.background.compile(*each) for each in self.calls(chunk)]
-
-    def memory(self, chunk: int) -> int:
-        """The bytes that the largest program takes on each device. It compiles them all."""
-        with numerics(self.precision):
-            uses = [executable(*each).memory_analysis() for each in self.calls(chunk)]
-        held = (
-            u.argument_size_in_bytes + u.output_size_in_bytes - u.alias_size_in_bytes for u in uses
-        )
-        return max(size + use.temp_size_in_bytes for size, use in zip(held, uses, strict=True))
 
     def warm_up(self, chunk: int) -> None:
         """Compiles all that a chunk of this size calls, so that a timing leaves it out."""

@@ -12,7 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Complex, Float
 
-from mmw_jax import draws
+from mmw_jax import draws, host
+from mmw_jax.arrays import Link
 from mmw_jax.fastmath import complex_product, power, product
 from mmw_jax.parts import replaced
 from mmw_jax.scenario import Scenario
@@ -24,6 +25,7 @@ MOST_PROFILES = 256
 JOINT_PROFILES = 24
 """As many as a CDL model has clusters."""
 _PROFILE_DRAWS, _PROFILE_SAMPLES = 128, 1024
+_DRAWS_PER_CALL = 32
 _WHITE_SHARE = 0.02
 """Of the remainder, for the directions that a few draws happen to miss."""
 
@@ -51,40 +53,62 @@ def learn(scenario: Scenario, trials: np.ndarray, rank: int) -> Covariance:
     """The covariance of those trials' channels. A sweep's points share it where they can."""
     source = replaced(scenario.channels_and_beams(), training=Dft())
     if any(map(is_tracer, leaves := traced_leaves(source))):
-        return _learn(source, trials, rank)
+        return _learn(source, trials, rank, len(trials))
     key = Structure.of(source), rank, *map(array_digest, (trials, *leaves))
     if (found := _in_use.get(key)) is None:
-        found = _learn(source, trials, rank)
-        if is_tracer(found.modes):
-            return found
-        found = _in_use[key] = jax.device_get(found)
+        # Even within a caller's `jit`, which would else learn it again at every call.
+        with jax.core.eval_context(), host.one_blas_thread():
+            found = _in_use[key] = jax.device_get(_learn(source, trials, rank, _DRAWS_PER_CALL))
         _latest[:] = [] if has_user_code(source) else [found]
     return found
 
 
+def _learn(source: Scenario, trials: np.ndarray, rank: int, per_call: int) -> Covariance:
+    def each(reduce: Callable[..., Array], chosen: np.ndarray, given: Any) -> Array:
+        size = min(per_call, len(chosen))
+        calls = np.resize(chosen, (math.ceil(len(chosen) / size), size))
+        steps = host.steps(list(calls), "learning the channel's covariance")
+        parts = [jax.block_until_ready(_each(reduce, source, part, given)) for part in steps]
+        return jnp.concatenate(parts)[: len(chosen)]
+
+    first = trials[:_PROFILE_DRAWS]
+    profiles, energies = _profiles(each(_mixed, first, _PROFILE_SAMPLES // len(first)))
+    return _fitted(source.link, profiles, energies, each(_projected, trials, profiles), rank)
+
+
 @eqx.filter_jit
-def _learn(source: Scenario, trials: Any, rank: int) -> Covariance:
+def _each(reduce: Callable[..., Array], source: Scenario, trials: Any, given: Any) -> Array:
+    def one(trial: Array) -> Array:
+        channel = source.truth(source.init(trial)).reshape(source.link.subcarriers, -1)
+        return reduce(channel, source.key(trial, "covariance"), given)
+
+    return lax.map(one, trials)
+
+
+def _mixed(channel: Array, key: Array, count: int) -> Array:
+    return product(channel, draws.complex_normal(key, (channel.shape[1], count))).T
+
+
+def _projected(channel: Array, key: Array, profiles: Array) -> Array:
+    return product(profiles[:, :JOINT_PROFILES].conj().T, channel).ravel()
+
+
+@jax.jit
+def _profiles(mixtures: Array) -> tuple[Array, Array]:
+    """The responses over the band, and the mean energy of a draw in each."""
+    rows = mixtures.reshape(-1, mixtures.shape[-1])
+    profiles, strengths, _ = jnp.linalg.svd(rows.T, full_matrices=False)
+    return profiles[:, :MOST_PROFILES], strengths[:MOST_PROFILES] ** 2 / len(rows)
+
+
+@eqx.filter_jit
+def _fitted(link: Link, profiles: Array, energies: Array, joint: Array, rank: int) -> Covariance:
     """Most draws give the modes. The others give all powers, which the first would overstate."""
-    link, held = source.link, max(len(trials) // 8, min(len(trials) // 2, 32))
-
-    def each(reduce: Callable[[Array, Array], Any], chosen: Array) -> Any:
-        def one(trial: Array) -> Any:
-            return reduce(source.truth(source.init(trial)).reshape(link.subcarriers, -1), trial)
-
-        return lax.map(one, chosen)
-
-    def mixed(channel: Array, trial: Array) -> Array:
-        shape = channel.shape[1], _PROFILE_SAMPLES // len(trials[:_PROFILE_DRAWS])
-        return product(channel, draws.complex_normal(source.key(trial, "covariance"), shape)).T
-
-    mixtures = each(mixed, trials[:_PROFILE_DRAWS]).reshape(-1, link.subcarriers)
-    profiles, strengths, _ = jnp.linalg.svd(mixtures.T, full_matrices=False)
-    profiles, strengths = profiles[:, :MOST_PROFILES], strengths[:MOST_PROFILES]
-    joint = each(lambda h, _: product(profiles[:, :JOINT_PROFILES].conj().T, h).ravel(), trials)
+    held = max(len(joint) // 8, min(len(joint) // 2, 32))
     modes = _principal_rows(joint[held:], rank)
     gains = product(joint[:held], modes.conj().T)
     rest = (joint[:held] - product(gains, modes)).reshape(held, -1, *link.shape)
-    others = strengths[JOINT_PROFILES:] ** 2 / (len(mixtures) * math.prod(link.shape))
+    others = energies[JOINT_PROFILES:] / math.prod(link.shape)
     powers = jnp.concatenate([power(rest).mean((0, 2, 3)), others])
     found = Covariance(
         profiles,

@@ -4,7 +4,6 @@ V = A_rx·X·A_txᴴ with A = DᴴΛ. If phases are taken from the array's centr
 Kronecker product of one factor for each axis. Such coefficients differ from X by a phase each.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,10 +13,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from mmw_jax.arrays import Dictionary, Geometry, Link
-from mmw_jax.fastmath import product, scaled, stored
+from mmw_jax.fastmath import SHORT_SUM, product, scaled, short_product
 from mmw_jax.operators import Beamspace, Matrix
-
-_SHORT_AXIS = 32
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Frame:
     def _factors(self) -> tuple[list[Float[Array, "n atoms"]], Float[Array, "tx tx_atoms"]]:
         """A_rx, by axis if that is faster, and A_tx, whose axes would cut a row too short."""
         axes = [Geometry(n) for n in self.link.rx.axes.values()]
-        short = len(axes) == 2 and max(map(self.link.dictionary.size, axes)) <= _SHORT_AXIS
+        short = len(axes) == 2 and max(map(self.link.dictionary.size, axes)) <= SHORT_SUM
         ends = [*(axes if short else [self.link.rx]), self.link.tx]
         *rx, tx = (jnp.asarray(_real_factor(self.link.dictionary, end), float) for end in ends)
         return rx, tx
@@ -84,14 +81,9 @@ def _left(factors: list[Array], matrices: Array, reverse: bool = False) -> Array
     """The Kronecker product of `factors`, times each matrix, one factor at a time."""
     if len(factors) == 1:
         return product(factors[0], matrices)
-    result = matrices.reshape(*matrices.shape[:-2], *(f.shape[1] for f in factors), -1)
-    for axis in sorted(range(2), reverse=reverse):
-        result = stored(functools.partial(_along, axis - 3), factors[axis], result)
-    return result.reshape(*matrices.shape[:-2], -1, matrices.shape[-1])
-
-
-def _along(axis: int, factor: Array, values: Array) -> Array:
-    """A small matrix times one axis, written out: a library's product is slow at this size."""
-    columns = factor.T.reshape(*factor.T.shape, *(1,) * (-axis - 1))
-    terms = map(jnp.multiply, columns, jnp.split(values, len(columns), axis))
-    return functools.reduce(jnp.add, terms)
+    first, second = factors
+    *others, _, columns = matrices.shape
+    shapes = (*others, first.shape[1], -1), (*others, -1, second.shape[1], columns)
+    for factor, shape in list(zip(factors, shapes, strict=True))[:: -1 if reverse else 1]:
+        matrices = short_product(factor, matrices.reshape(shape))
+    return matrices.reshape(*others, -1, columns)

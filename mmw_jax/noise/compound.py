@@ -5,20 +5,16 @@ import math
 from typing import Any, Literal, Self
 
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Complex, Float, PRNGKeyArray
-from scipy import special
 
 from mmw_jax import draws
 from mmw_jax.arrays import Link
 from mmw_jax.draws import Shape
 from mmw_jax.fastmath import scaled, stored
 from mmw_jax.noise.base import Mixture, Noise, WhiteNoise, as_matrix
+from mmw_jax.noise.delays import delayed
 from mmw_jax.parts import derived, replaced, shared
-
-_DELAY_TERMS = 6
-"""So many terms give a delay's phase factor to 6e-4 at the edge of the band, and better within."""
 
 
 class CompoundGaussian(Noise):
@@ -69,7 +65,7 @@ class CompoundGaussian(Noise):
         impulses = scaled(strengths, draws.complex_normal(draws.stream(key, "impulses"), shape))
         delays = on_each_chain(draws.uniform(draws.stream(key, "delays"), instants) - 0.5)
         background = scaled(jnp.where(above, 1, deviations), normal)
-        return background + delayed(impulses, delays, link), following
+        return background + delayed(impulses, delays), following
 
     def _on_samples(self, mixture: Mixture) -> Mixture | None:
         """`mixture`, unless impulses leak into other samples, which then follow another law."""
@@ -101,26 +97,3 @@ def rare_events(
 
     words = stored(generate)
     return below(words, first), below(~words, second)
-
-
-def delayed(
-    impulses: Complex[Array, "time rx tx"], delays: Float[Array, "time rx tx"], link: Link
-) -> Complex[Array, "time rx tx"]:
-    """The samples of impulses that each come up to half a sample late or early.
-
-    A delay δ is exp(−j2π·ν·δ) on the band, and that is Σ ε_m·(−j)^m·J_m(πν)·T_m(2δ) by the
-    Jacobi–Anger expansion. Each term separates ν from δ, and so takes one FFT.
-    """
-    orders, band = np.arange(_DELAY_TERMS)[:, None], np.fft.ifftshift(link.frequencies)
-    gains = np.where(orders, 2, 1) * (-1j) ** orders * special.jv(orders, np.pi * band)
-    shape, count = impulses.shape, len(impulses)
-    # Time goes last for the FFT, and the arrays are flat, so that a CPU vectorises their products.
-    impulses, delays = (
-        stored(lambda x: x.reshape(count, -1).T, x).ravel() for x in (impulses, delays)
-    )
-    chebyshev = [jnp.ones_like(delays), 2 * delays]
-    while len(chebyshev) < _DELAY_TERMS:
-        chebyshev.append(4 * delays * chebyshev[-1] - chebyshev[-2])
-    terms = (stored(scaled, weight, impulses).reshape(-1, count) for weight in chebyshev)
-    spectrum = sum(gain * jnp.fft.fft(term) for gain, term in zip(gains, terms, strict=True))
-    return jnp.fft.ifft(spectrum).T.reshape(shape)

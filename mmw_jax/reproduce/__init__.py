@@ -9,6 +9,7 @@ import xarray as xr
 from mmw_jax import config, overwriting
 from mmw_jax.driver import Run
 from mmw_jax.engine import devices
+from mmw_jax.engine.cache import programs_kept
 from mmw_jax.plots import style
 from mmw_jax.reproduce import report
 from mmw_jax.reproduce.figures import FIGURES, stem
@@ -28,6 +29,7 @@ def study(number: int, overrides: Sequence[str]) -> config.Study:
     return found
 
 
+@programs_kept()
 def simulate(
     numbers: Iterable[int],
     out: Path,

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from mmw_jax import host
 from mmw_jax.arrays import Paths
 
 _SLICE_ENTRIES = 2**18
@@ -42,6 +43,9 @@ def once_per_draws[F: Callable[..., Any]](function: F) -> F:
 
 
 def slices(count: int, entries: int) -> Iterator[slice]:
-    """Splits `count` items of so many entries each into runs that fit a processor's cache."""
+    """Splits `count` items of so many entries each into runs that fit a processor's cache.
+
+    A long loop over them shows its progress, and stops on Ctrl-C.
+    """
     step = max(1, _SLICE_ENTRIES // entries)
-    return (slice(start, start + step) for start in range(0, count, step))
+    return host.steps([slice(start, start + step) for start in range(0, count, step)], "theory")

@@ -97,7 +97,8 @@ def _end(atoms: np.ndarray, beams: np.ndarray) -> _End | None:
         values = levels * reach[:, :1, 0].real
     elif _is_scalar(frame):
         levels = frame[0, 0].real
-        values, vectors = np.linalg.eigh(levels * reach)
+        parts = [np.linalg.eigh(levels * reach[part]) for part in slices(len(reach), frame.size)]
+        values, vectors = map(np.concatenate, zip(*parts, strict=True))
     else:
         return None
     values[values < _ROUNDING * values.max(-1, keepdims=True)] = 0

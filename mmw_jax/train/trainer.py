@@ -18,11 +18,13 @@ from tqdm.auto import tqdm
 from mmw_jax import config, tracing, values
 from mmw_jax.config.overrides import Overrides
 from mmw_jax.driver import outputs
-from mmw_jax.driver.running import BAR, say, stop_requests
+from mmw_jax.driver.running import say
 from mmw_jax.engine import checks, devices
+from mmw_jax.engine.cache import programs_kept
 from mmw_jax.engine.program import compiler_options
 from mmw_jax.estimators import parameters
 from mmw_jax.fastmath import choose
+from mmw_jax.host import BAR, one_blas_thread, quietly, stop_requests
 from mmw_jax.overwriting import check_replaceable, writing
 from mmw_jax.plots import losses, style
 from mmw_jax.settings import Count, Faults, InputError, Positive
@@ -49,6 +51,7 @@ class Trained:
     """The loss curve."""
 
 
+@programs_kept()
 def train(
     experiment: config.Source,
     estimator: str,
@@ -83,7 +86,9 @@ def train(
         KeyboardInterrupt: On Ctrl-C or SIGTERM, once the file is written.
     """
     steps, batch, learning_rate, path = _checked(steps, batch, learning_rate, out)
-    problem = Problem(config.load(experiment, set, untrained=estimator), devices.select(backend))
+    with quietly(quiet):
+        on, study = devices.select(backend), config.load(experiment, set, untrained=estimator)
+    problem = Problem(study, on)
     pictures = style.files(path.with_name(f"{path.stem}_loss"))
     check_replaceable("train", pictures, force)
     outputs.check_writable(path.parent)
@@ -92,7 +97,7 @@ def train(
             learning_rate / 10, learning_rate, steps // 20, steps
         )
         optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate))
-    with tracing.numerics(problem.precision), devices.one_blas_thread():
+    with tracing.numerics(problem.precision), one_blas_thread():
         trainer = _Trainer(problem, optimizer, batch)
         record = trainer.record(path, steps)
         record.resume(force)

@@ -13,8 +13,10 @@ from tqdm.auto import tqdm
 from mmw_jax.config import Row, Source, Study, load
 from mmw_jax.config.overrides import Overrides
 from mmw_jax.driver import Run, outputs
+from mmw_jax.engine.cache import programs_kept
 from mmw_jax.engine.fingerprint import Fingerprints, Unidentified
 from mmw_jax.engine.store import FOLDER
+from mmw_jax.host import quietly
 from mmw_jax.settings import InputError
 from mmw_jax.tune.lines import tuned_config
 from mmw_jax.tune.sampling import least_held_out
@@ -22,6 +24,7 @@ from mmw_jax.tune.targets import prepared
 from mmw_jax.tune.tuner import DEFAULT_TRIALS, Tuned, Tuner
 
 
+@programs_kept()
 def run_tuned(
     experiment: Source,
     key: str | Sequence[str],
@@ -38,7 +41,8 @@ def run_tuned(
 
     The results' `config` attribute holds the tuned values. `tune_trials` is `tune`'s `trials`.
     """
-    tuner = Tuner(load(experiment, set), key, tune_trials, backend)
+    with quietly(quiet):
+        tuner = Tuner(load(experiment, set), key, tune_trials, backend)
     run = Run(tuner.study, tuner.sampler.devices, out, fresh)
     return TunedSweep(tuner, run).tune(quiet)[0].execute(figures, quiet)
 

@@ -10,6 +10,7 @@ from mmw_jax.config.overrides import Overrides
 from mmw_jax.config.tree import Keys
 from mmw_jax.driver import check
 from mmw_jax.engine import devices
+from mmw_jax.engine.cache import programs_kept
 from mmw_jax.settings import InputError, suggest
 from mmw_jax.tune.problem import Problem
 from mmw_jax.tune.sampling import DRAWS, Sampler
@@ -100,6 +101,7 @@ class Tuner:
         return Tuned(row.label, self.point(row), values, mse_db, count, tuple(remarks))
 
 
+@programs_kept()
 def tune(
     experiment: Source,
     key: str | Sequence[str],
