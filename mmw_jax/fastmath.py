@@ -21,6 +21,18 @@ SHORT_SUM = 32
 """The most terms that `short_product` writes out."""
 
 
+def by_platform[T](*arguments: Any, default: Callable[..., T], **others: Callable[..., T]) -> T:
+    """`lax.platform_dependent`. On a mesh of CPUs it traces and vmaps their branch alone."""
+    if _is_on_cpus():
+        return others.get("cpu", default)(*arguments)
+    return lax.platform_dependent(*arguments, default=default, **others)
+
+
+def _is_on_cpus() -> bool:
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    return device is not None and device.device_kind == "cpu"
+
+
 def multiply_add(first: Array, second: Array, addend: Array | float) -> Array:
     """first·second + addend, which a GPU fuses only if asked to.
 
@@ -120,7 +132,7 @@ def complex_product(left: Inexact[Array, "..."], right: Inexact[Array, "..."]) -
         planes = product(blocks, jnp.concatenate([right.real, right.imag], -2))
         return lax.complex(*jnp.split(planes, 2, axis=-2))
 
-    return lax.platform_dependent(*_as_complex(left, right), cpu=real, default=product)
+    return by_platform(*_as_complex(left, right), cpu=real, default=product)
 
 
 @jax.jit
@@ -133,7 +145,7 @@ def sandwich(
         blocks = _in_rows(left.real, -left.imag, left.imag, left.real, rows=2)
         return _times(product(blocks, jnp.concatenate([middle.real, middle.imag], -2)), right)
 
-    return lax.platform_dependent(*_as_complex(left, middle, right), cpu=real, default=product)
+    return by_platform(*_as_complex(left, middle, right), cpu=real, default=product)
 
 
 def short_product(left: Inexact[Array, "..."], right: Inexact[Array, "..."]) -> Array:
@@ -197,7 +209,7 @@ def stored[T](compute: Callable[..., T], *inputs: Any, on_accelerators: bool = F
 
     marked = jax.custom_jvp(on_cpu)  # Tangents get no mark, as JAX 0.7 cannot transpose one.
     marked.defjvp(lambda at, tangents: (marked(*at), jax.jvp(call, at, tangents)[1]))
-    return lax.platform_dependent(*inputs, cpu=marked if inputs else on_cpu, default=elsewhere)
+    return by_platform(*inputs, cpu=marked if inputs else on_cpu, default=elsewhere)
 
 
 def in_turn_on_cpu[T](function: Callable[..., T], *arrays: Any) -> T:
@@ -210,7 +222,7 @@ def in_turn_on_cpu[T](function: Callable[..., T], *arrays: Any) -> T:
     # Both branches reuse one trace.
     shared = jax.jit(lambda *values: function(*jax.tree.unflatten(tree, values)))
     in_turn = jax.custom_batching.sequential_vmap(shared)
-    return lax.platform_dependent(*leaves, cpu=in_turn, default=shared)
+    return by_platform(*leaves, cpu=in_turn, default=shared)
 
 
 def choose[T](condition: jax.Array, first: T, second: T) -> T:
@@ -226,7 +238,7 @@ def total(values: Inexact[Array, "..."]) -> Inexact[Array, ""]:
 
 def median(values: Float[Array, "..."]) -> Float[Array, ""]:
     """Of values that are not negative. A CPU counts, as XLA's sort is slow there."""
-    return lax.platform_dependent(values.ravel(), cpu=_median_by_counting, default=jnp.median)
+    return by_platform(values.ravel(), cpu=_median_by_counting, default=jnp.median)
 
 
 def _median_by_counting(values: Float[Array, " count"]) -> Float[Array, ""]:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Complex, Float
 
-from mmw_jax.fastmath import complex_product, hermitian, power, scaled
+from mmw_jax.fastmath import by_platform, complex_product, hermitian, power, scaled
 
 LARGEST_BATCHED = 32
 """cuSOLVER's SVD and `eigh` take matrices with more rows or columns one after another."""
@@ -27,7 +27,7 @@ def svd(matrix: Complex[Array, "rows columns"]) -> Modes:
     """The thin SVD. Unlike the eigenvalues of a Gram matrix, it keeps the weak modes accurate."""
     if max(matrix.shape) <= LARGEST_BATCHED:
         return _library(matrix)
-    return lax.platform_dependent(matrix, cuda=jacobi, default=_library)
+    return by_platform(matrix, cuda=jacobi, default=_library)
 
 
 def largest_gain(matrix: Complex[Array, "rows columns"]) -> Float[Array, ""]:

@@ -13,7 +13,15 @@ from scipy import special
 
 from mmw_jax import draws
 from mmw_jax.estimators.filter import Fit, Weight
-from mmw_jax.fastmath import COSINE_GAIN, COSINE_OFFSET, multiply_add, power, raised_cosine, stored
+from mmw_jax.fastmath import (
+    COSINE_GAIN,
+    COSINE_OFFSET,
+    by_platform,
+    multiply_add,
+    power,
+    raised_cosine,
+    stored,
+)
 from mmw_jax.parts import replaced
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Positive
@@ -85,7 +93,7 @@ def feature_sum(features: Features, fit: Fit) -> Float[Array, "rows columns"]:
     """Φ(b)ᵀΦ(l) from b − l and b + l, by 2·cos x·cos y = cos(x − y) + cos(x + y)."""
     planes = [part for z in (fit.error, fit.observed + fit.predicted) for part in (z.real, z.imag)]
     doubled = stored(lambda rows: rows * jnp.array([1.0, 1.0, 2.0]), features, on_accelerators=True)
-    summed = lax.platform_dependent(doubled, planes, cpu=_sum_for_cpu, default=_sum_for_accelerator)
+    summed = by_platform(doubled, planes, cpu=_sum_for_cpu, default=_sum_for_accelerator)
     return summed * (COSINE_GAIN / len(features)) + 2 * COSINE_OFFSET
 
 

@@ -6,11 +6,10 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Complex, Float
 from scipy import special
 
-from mmw_jax.fastmath import polynomial, scaled, short_product, stored
+from mmw_jax.fastmath import by_platform, polynomial, scaled, short_product, stored
 
 TERMS = 6
 """So many terms give a delay's phase factor to 6e-4 at the edge of the band, and better within."""
@@ -35,7 +34,7 @@ def delayed(
     flat = [stored(lambda x: x.reshape(len(x), -1), x) for x in (impulses, delays)]
     terms = [flat[0], *(stored(term(order), *flat) for order in range(1, TERMS))]
     on_cpu = _by_stages if math.prod(_radices(len(impulses))) == len(impulses) else _by_fft
-    return lax.platform_dependent(terms, cpu=on_cpu, default=_by_fft).reshape(impulses.shape)
+    return by_platform(terms, cpu=on_cpu, default=_by_fft).reshape(impulses.shape)
 
 
 def _gain(order: int, frequencies: np.ndarray) -> np.ndarray:
@@ -73,7 +72,8 @@ def _by_stages(terms: list[Signal]) -> Signal:
         for order, term in enumerate(terms)
     ]
     inverse = [matrix.conj().mT / matrix.shape[-1] for matrix in reversed(stages)]
-    return through(inverse, stored(functools.partial(functools.reduce, jnp.add), spectra)).reshape(terms[0].shape)
+    spectrum = stored(functools.partial(functools.reduce, jnp.add), spectra)
+    return through(inverse, spectrum).reshape(terms[0].shape)
 
 
 def _radices(count: int) -> list[int]:
