@@ -26,7 +26,7 @@ sys.path.insert(0, str(ROOT))
 from benchmarks.workload import Workload  # noqa: E402
 from mmw_jax import config  # noqa: E402
 from mmw_jax.driver import Run  # noqa: E402
-from mmw_jax.engine.devices import Devices  # noqa: E402
+from mmw_jax.engine.devices import Devices, claim_cores  # noqa: E402
 from mmw_jax.engine.simulation import Simulation, stride  # noqa: E402
 from mmw_jax.tracing import numerics  # noqa: E402
 
@@ -79,38 +79,55 @@ def absent_card(name: str) -> Devices:
     return Card.of("gpu", found.devices)
 
 
-def iteration_text(workload: Workload, card: Devices) -> tuple[str, int, int]:
-    """The optimized HLO of the workload's iterations, its trials and the bytes that it takes."""
+def iteration_text(workload: Workload, card: Devices) -> tuple[str, str, int, int]:
+    """The optimized HLO and the PTX of the workload's iterations, its trials and its bytes."""
     simulation = Simulation([config.load(workload.config()).rows[0].cell], card)
     advance, *arguments = simulation.calls(trials := simulation.most_trials())[0]
-    # For an absent card, JAX 0.7 gives the text only as a dump.
+    # For an absent card, JAX 0.7 gives the text only as a dump. Later ones must be asked for PTX.
     with numerics("float32"), tempfile.TemporaryDirectory() as folder:
-        use = advance.lower(*arguments).compile({"xla_dump_to": folder}).memory_analysis()
+        dump = {"xla_dump_to": folder}
+        dump |= {"xla_dump_emitter_re": "ptx"} if jax.__version_info__ >= (0, 11) else {}
+        use = advance.lower(*arguments).compile(dump).memory_analysis()
         (file,) = Path(folder).glob("*gpu_after_optimizations.txt")
         ptx = "".join(path.read_text() for path in Path(folder).glob("*.ptx"))
-        if ptx.count("fma.rn.f32") < ptx.count("mul.rn.f32") / 2:
-            sys.exit("The cosine's multiply-adds are not fused.")
-        return file.read_text(), trials, use.argument_size_in_bytes + use.temp_size_in_bytes
+        return file.read_text(), ptx, trials, use.argument_size_in_bytes + use.temp_size_in_bytes
 
 
-def _size(shapes: str) -> int:
-    return sum(
+def fused_multiply_adds(ptx: str) -> int:
+    """Their number. It ends the script unless they are at least half as many as plain products."""
+    fused, plain = ptx.count("fma.rn.f32"), ptx.count("mul.rn.f32")
+    if not fused + plain:
+        sys.exit("The compiler gave no PTX with a product in it.")
+    if fused < plain / 2:
+        sys.exit(f"The cosine is not fused: {fused} multiply-adds beside {plain} plain products.")
+    return fused
+
+
+def _sizes(shapes: str) -> list[int]:
+    """The bytes of an array, or of each in a tuple."""
+    return [
         _BYTES.get(kind, 4) * math.prod(map(int, re.findall(r"\d+", lengths)))
         for kind, lengths in re.findall(r"(\w+)\[([\d,]*)\]", shapes)
-    )
+    ]
 
 
-def iteration_kernels(text: str, stride: int) -> Iterator[int]:
+def iteration_kernels(text: str, stride: int) -> list[int]:
     """The bytes that each kernel of one iteration reads and writes."""
     bodies = dict(re.findall(r"^(?:ENTRY )?%([\w.-]+) \(.*?\{\n(.*?)^\}", text, re.M | re.S))
     shapes = dict(re.findall(r"%([\w.-]+) = (.*?) [\w-]+\(", text))
+
+    def read(operand: str, index: str) -> int:
+        """`%name#index` is one array of a tuple."""
+        sizes = _sizes(shapes[operand])
+        return sizes[int(index)] if index else sum(sizes)
 
     def loops(name: str) -> list[tuple[str, str]]:
         return re.findall(r'body=%([\w.-]+)(?:.*?"known_trip_count":\{"n":"(\d+)")?', bodies[name])
 
     def kernels(name: str) -> Iterator[int]:
         for _, result, operands in _LAUNCH.findall(bodies[name]):
-            yield _size(result) + sum(_size(shapes[o]) for o in re.findall(r"%([\w.-]+)", operands))
+            inputs = re.findall(r"%([\w.-]+)(?:#(\d+))?", operands)
+            yield sum(_sizes(result)) + sum(read(*one) for one in inputs)
         for inner, count in loops(name):
             yield from list(kernels(inner)) * int(count)
 
@@ -119,21 +136,25 @@ def iteration_kernels(text: str, stride: int) -> Iterator[int]:
     found = [body for inner in strides for body, count in inner if count == str(stride)]
     if not found:
         sys.exit("The iterations are not in a loop of static length.")
-    return kernels(found[0])
+    if not any(sizes := list(kernels(found[0]))):
+        sys.exit("No kernel was found in an iteration.")
+    return sizes
 
 
 def count_kernels(names: list[str], card: Devices) -> Iterator[str]:
     """Prints a line for each workload, and yields its faults."""
-    print("workload      trials  kernels  on all coefficients  bytes/coefficient  memory MB")
+    print("workload      trials  kernels  on all coefficients  bytes/coefficient  memory MB  fused")
     for name in names:
         workload, most_kernels, most_bytes = WORKLOADS[name]
-        text, trials, memory = iteration_text(workload, card)
+        text, ptx, trials, memory = iteration_text(workload, card)
         kernels = iteration_kernels(text, stride(workload.iterations, "gpu"))
-        sizes = np.array(list(kernels)) / (trials * workload.coefficients)
+        sizes = np.array(kernels) / (trials * workload.coefficients)
         print(
             f"{name:<12}  {trials:>6}  {len(sizes):>7}  {(sizes >= 4).sum():>19}  "
-            f"{sizes.sum():>17.0f}  {memory / 1e6:>9.0f}"
+            f"{sizes.sum():>17.0f}  {memory / 1e6:>9.0f}  {fused_multiply_adds(ptx):>5}"
         )
+        if not (sizes >= 4).any():
+            yield f"No kernel of {name} was seen to touch its coefficients."
         if len(sizes) > most_kernels or sizes.sum() > most_bytes:
             yield f"{name} may take {most_kernels} kernels and {most_bytes} bytes per coefficient."
 
@@ -148,9 +169,9 @@ def compile_configs(names: list[str], card: Devices) -> Iterator[str]:
             first = simulation.first_chunk(batch[0].trials)
             for future in plan.prepare(batch):
                 future.result()
-            found.append((simulation.memory(first), first, label))
-            if simulation.memory(first) > card.memory:
-                yield f"The first chunk of {label} in {name} does not fit."
+            found.append((size := simulation.memory(first), first, label))
+            if not 0 < size <= card.memory:
+                yield f"The first chunk of {label} in {name} takes {size} of {card.memory} bytes."
         memory, trials, label = max(found)
         print(f"{name:<20} {len(found):>6}  {memory / 1e6:>11.0f}  {trials} {label}", flush=True)
 
@@ -165,6 +186,8 @@ def main() -> None:
     )
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_enable_compilation_cache", False)  # A kept program leaves no dump.
+    claim_cores()  # As a sweep does. It also sets the flag for fused multiply-adds.
     card, faults = absent_card(options.card), list[str]()
     if options.workload or not options.config:
         faults += count_kernels(options.workload or list(WORKLOADS), card)
