@@ -7,10 +7,10 @@ python benchmarks/breadth.py --sizes 5,3x12 --through   other arrays, and only t
 python benchmarks/breadth.py --merge *.json             one table from several runs
 
 Each row and size has a new process, with the libraries already imported. There the command runs
-cold, and so gives the compile time; `run` and a user's jit(vmap(simulate)) are timed warm. The
-first column is the sweep's simulation alone: for a filter, per entry of H and iteration, over that
-of plain `lms` in the same run. The row `estimate` is the command on one capture, and then a call
-on another. A row with K subcarriers has arrays of half as many columns.
+cold, and so gives the compile time; `run`, `map_trials` and a plain jit(vmap(simulate)) are timed
+warm. The first column is the sweep's simulation alone: for a filter, per entry of H and iteration,
+over that of plain `lms` in the same run. The row `estimate` is the command on one capture, and then
+a call on another. A row with K subcarriers has arrays of half as many columns.
 """
 
 import argparse

@@ -7,7 +7,8 @@ import numpy as np
 Record = dict[str, Any]
 
 _COLUMNS = {
-    "simulate_ratio": "`simulate` over that",
+    "map_trials_ratio": "`map_trials` over that",
+    "simulate_ratio": "Plain `jit` over that",
     "run_seconds": "`run`, s",
     "command_seconds": "Command, s",
     "compile_seconds": "Compile, s",

@@ -1,10 +1,12 @@
 """Times one config through each interface in turn. Only the first use of a program compiles it."""
 
 import contextlib
+import functools
 import io
 import json
 import math
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,8 +19,10 @@ from benchmarks.worker import peak_megabytes
 from mmw_jax import capture, cli, config
 from mmw_jax import trial as core
 from mmw_jax.benchmark import benchmark
+from mmw_jax.engine import devices
+from mmw_jax.engine.mapping import TrialMap
 
-INTERFACES = ("command", "run", "simulate")
+INTERFACES = ("command", "run", "map_trials", "simulate")
 LIBRARIES = [
     f"mmw_jax.{name}"
     for name in ("cli", "cli.tables", "driver", "plots", "export", "tune", "benchmark", "capture")
@@ -53,6 +57,10 @@ def _shortest(seconds: Callable[[], float], began: float, *times: float) -> floa
     return min(times)
 
 
+def _start_cold(folder: Path) -> None:
+    jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
+
+
 def _command(*arguments: Any) -> None:
     said = io.StringIO()
     try:
@@ -66,6 +74,7 @@ def _command(*arguments: Any) -> None:
 def experiment(settings: Fields, folder: Path, interfaces: list[str]) -> Fields:
     """The figures of one config. The sweep's own time, without theory and files, is always one."""
     found: Fields = {}
+    _start_cold(folder)
     if "command" in interfaces:
         (path := folder / "row.yaml").write_text(json.dumps(settings))
         with _timed(found, "command"):
@@ -90,38 +99,44 @@ def experiment(settings: Fields, folder: Path, interfaces: list[str]) -> Fields:
         "device_megabytes": first.device_megabytes,
         "peak_megabytes": peak_megabytes(),
     }
-    if "simulate" in interfaces:
-        found |= _simulate(cell, np.arange(trials))
-        found["simulate_ratio"] = found["simulate_seconds"] / seconds
+    for name, build in {"simulate": _own_jit, "map_trials": _map_trials}.items():
+        if name in interfaces:
+            began = time.perf_counter()
+            (run := build(cell, np.arange(trials)))()
+            found[f"{name}_first_seconds"] = time.perf_counter() - began
+            found[f"{name}_seconds"] = _shortest(_seconds_of(run), time.perf_counter())
+            found[f"{name}_ratio"] = found[f"{name}_seconds"] / seconds
     return found
 
 
-def _simulate(cell: Any, trials: np.ndarray) -> Fields:
-    """A user's `jit(vmap(simulate))`, with the cell's metrics."""
+def _seconds_of(run: Callable[[], Any]) -> Callable[[], float]:
+    return lambda: timeit.timeit(run, number=1)
 
-    def one(scenario: mmw_jax.Scenario, estimator: Any, trial: jax.Array) -> Any:
-        found = mmw_jax.simulate(scenario, estimator, trial, cell.iterations)
-        matrices = found.channel, found.estimate
-        metrics = cell.metrics.values()
-        return found.mse, [core.measure(scenario, metric, trial, *matrices) for metric in metrics]
 
-    def seconds() -> float:
-        began = time.perf_counter()
-        jax.block_until_ready(compiled(*given))
-        return time.perf_counter() - began
+def _trial(cell: Any, scenario: mmw_jax.Scenario, estimator: Any, trial: jax.Array) -> Any:
+    """A user's function of one trial, with the cell's metrics."""
+    found = mmw_jax.simulate(scenario, estimator, trial, cell.iterations)
+    matrices = found.channel, found.estimate
+    return found.mse, [core.measure(scenario, m, trial, *matrices) for m in cell.metrics.values()]
 
-    began, given = time.perf_counter(), (cell.scenario, cell.estimator, trials)
-    compiled = jax.jit(jax.vmap(one, (None, None, 0))).lower(*given).compile()
-    compiling = time.perf_counter() - began
-    return {
-        "simulate_compile_seconds": compiling,
-        "simulate_seconds": _shortest(seconds, time.perf_counter()),
-    }
+
+def _own_jit(cell: Any, trials: np.ndarray) -> Callable[[], Any]:
+    given = cell.scenario, cell.estimator, trials
+    compiled = jax.jit(jax.vmap(functools.partial(_trial, cell), (None, None, 0)))
+    return lambda: jax.block_until_ready(compiled(*given))
+
+
+def _map_trials(cell: Any, trials: np.ndarray) -> Callable[[], Any]:
+    """`map_trials` once it has compiled, as the sweep is timed."""
+    function = functools.partial(_trial, cell, cell.scenario, cell.estimator)
+    program = TrialMap(function, devices.select())
+    return functools.partial(program.run, len(trials), program.chunk_size(len(trials)))
 
 
 def captures(settings: Fields, first: Path, second: Path) -> Fields:
     """`mmw-jax estimate` on one capture, and then `estimate` on another of the same shapes."""
     found: Fields = {}
+    _start_cold(first.parent)
     rx, tx = (",".join(map(str, settings[end])) for end in ("rx_array", "tx_array"))
     with _timed(found, "command"):
         out = first.with_name("estimate.npz")

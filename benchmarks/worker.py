@@ -32,7 +32,10 @@ def run(contender: str, workload: Workload, inputs: Inputs, cores: int) -> dict[
             json.dumps(asdict(workload)),
             str(path),
         ]
-        environment = os.environ | {"BENCHMARK_CORES": str(cores)}
+        environment = os.environ | {
+            "BENCHMARK_CORES": str(cores),
+            "JAX_ENABLE_COMPILATION_CACHE": "false",
+        }
         output = subprocess.check_output(command, cwd=ROOT, env=environment)
     return json.loads(output.splitlines()[-1])
 

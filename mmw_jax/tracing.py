@@ -72,10 +72,11 @@ def numerics(precision: str) -> Iterator[None]:
     }
     if precision == "float64" and jax.default_backend() == "tpu":  # It has no such type.
         pinned["jax_default_device"] = "cpu"
-    before = {name: jax.config.values[name] for name in pinned}
+    # A value may be that of a `with` block of the caller's, and must not outlast it.
+    before = {name: was for name in pinned if (was := jax.config.values[name]) != pinned[name]}
     try:
-        for name, value in pinned.items():
-            jax.config.update(name, value)
+        for name in before:
+            jax.config.update(name, pinned[name])
         yield
     finally:
         for name, value in before.items():

@@ -52,6 +52,7 @@ def test_the_command_replaces_only_its_own_file(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.slow
 def test_all_contenders_reach_one_floor(tmp_path):
+    pytest.importorskip("numba", reason="run it with: uv run --with numba pytest")
     workload = Workload(trials=2, iterations=500)
     names = ["engine", *throughput.BUDGETS]
     rows = throughput.compare("small", workload, names, devices.select("cpu"), 1e11)

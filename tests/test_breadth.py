@@ -51,5 +51,6 @@ def test_a_row_goes_through_every_interface(tmp_path, monkeypatch, capsys):
     ((row,),) = (record["rows"] for record in json.loads((tmp_path / "times.json").read_text()))
     assert (row["row"], row["size"], row["times_lms"]) == ("lms", "[2]×[3]", 1)
     assert 0 < row["compile_seconds"] < row["command_seconds"]
-    assert row["simulate_seconds"] > 0 and row["run_seconds"] > 0 and row["peak_megabytes"] > 100
+    assert all(row[f"{name}_seconds"] > 0 for name in ("run", "map_trials", "simulate"))
+    assert row["peak_megabytes"] > 100
     assert "| `lms` | 1.0 |" in capsys.readouterr().out

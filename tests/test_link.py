@@ -77,6 +77,27 @@ def test_unequal_groups_share_the_hybrid_beams(count, shares):
     np.testing.assert_allclose(baseband, q * np.sign(np.diag(r)), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shape", "chains", "counts"),
+    [((16, 8), 4, (12, 6)), ((12, 7), 5, (11, 1)), ((12, 9), 2, (3, 9)), ((40, 36), 36, (5, 30))],
+)
+def test_hybrid_beams_act_block_by_block_as_their_matrices_do(shape, chains, counts):
+    link, random = Link(*map(Geometry, shape), rf_chains=chains), np.random.default_rng(0)
+    virtual, samples = (random.normal(size=(3, *s, 2)) @ [1, 1j] for s in (shape, counts))
+
+    @jax.jit
+    def applied(virtual, samples):
+        q = Hybrid(rx_beams=counts[0], tx_beams=counts[1]).draw(draws.trial_key(0, 0), link)
+        return q.combiner, q.precoder, q.measure_virtual(virtual), q.backproject_virtual(samples)
+
+    combiner, precoder, measured, back = map(np.asarray, applied(virtual, samples))
+    rx, tx = (link.dictionary.atoms(end) for end in (link.rx, link.tx))
+    left, right = combiner.conj().T @ rx, tx.conj().T @ precoder
+    np.testing.assert_allclose(left @ left.conj().T, np.eye(counts[0]), atol=1e-5)
+    np.testing.assert_allclose(measured, left @ virtual @ right, atol=1e-4)
+    np.testing.assert_allclose(back, left.conj().T @ samples @ right.conj().T, atol=1e-4)
+
+
 def test_phase_shifters_have_constant_modulus_and_their_resolution():
     combiner, _ = beams(RandomPhase(beams=16, phase_bits=2))
     np.testing.assert_allclose((combiner * 32**0.5) ** 4, 1, atol=1e-4)

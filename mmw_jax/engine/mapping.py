@@ -40,7 +40,7 @@ def map_trials(function: Callable[[Any], Any], trials: int, *, backend: str | No
         if values.is_tracer(trials := values.check(trials, Annotated[int, Ge(1), Lt(2**31)])):
             raise InputError("cannot be traced.")
     faults.check()
-    return TrialMap(function, devices.select(backend)).map(_apply, np.arange(trials))
+    return TrialMap(function, devices.select(backend)).run(trials)
 
 
 class TrialMap(Program):
@@ -59,6 +59,9 @@ class TrialMap(Program):
             )
         size = max(1, tracing.largest_array(traced) // _BYTES_PER_COEFFICIENT)
         super().__init__([shared], size, on, precision)
+
+    def run(self, trials: int, chunk: int | None = None) -> Any:
+        return self.map(_apply, np.arange(trials), chunk)
 
     def calls(self, chunk: int) -> list[tuple[Any, ...]]:
         return [(self.jitted(_apply), *self.inputs(chunk))]

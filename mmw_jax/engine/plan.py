@@ -46,7 +46,7 @@ class Task:
     """Why it has no fingerprint, if it has none."""
     reused: int = 0
 
-    @property
+    @functools.cached_property
     def cost(self) -> float:
         """A trial's rough cost."""
         cell = self.cell

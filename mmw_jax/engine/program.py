@@ -169,7 +169,9 @@ class Program:
             trials = trials[len(part) :]
             yield done
 
-    def map(self, function: Callable[[Any, Any], Any], trials: np.ndarray) -> Any:
+    def map(
+        self, function: Callable[[Any, Any], Any], trials: np.ndarray, chunk: int | None = None
+    ) -> Any:
         """`function(model, trial)` for the first model and each trial, stacked on the host."""
 
         def work(part: np.ndarray, indices: jax.Array) -> Any:
@@ -178,7 +180,7 @@ class Program:
             wait(lambda: all(array.is_ready() for array in jax.tree.leaves(found)))
             return jax.tree.map(lambda rows: rows[: len(part), 0], self.devices.fetch(found))
 
-        return jax.tree.map(lambda *rows: np.concatenate(rows), *self.chunks(work, trials, None))
+        return jax.tree.map(lambda *rows: np.concatenate(rows), *self.chunks(work, trials, chunk))
 
     def prepare_map(
         self, function: Callable[..., Any], trials: int, later: Background
