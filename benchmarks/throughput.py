@@ -99,7 +99,7 @@ def measure(everything: bool, only: list[str] | None) -> dict[str, Any]:
     chosen = devices.select()
     names = [name for name in ("engine_sweep", *BUDGETS) if only is None or name in only]
     if "numba_kernel" in names and not importlib.util.find_spec("numba"):
-        print("Numba is not installed, so its kernel is left out.", file=sys.stderr)
+        print("Numba is left out. To include it: uv run --with numba python …", file=sys.stderr)
         names.remove("numba_kernel")
     record: dict[str, Any] = machine.describe(chosen) | {"rows": []}
     trials = 16 * chosen.count if chosen.backend == "cpu" else 4096
