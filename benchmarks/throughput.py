@@ -31,6 +31,8 @@ FLOOR_TOLERANCE_DB = 0.3
 # The coefficient-feature-iterations that a CPU core of each contender is given at most: a few
 # seconds' worth. Their speed per trial does not change once every core has a trial.
 BUDGETS = {"numba_kernel": 6e9, "numpy_float32": 7e8, "plain_jax": 3e8, "numpy_float64": 0}
+RIVALS = "cuda_kernel", *BUDGETS
+LIBRARIES = {"numba_kernel": "numba", "cuda_kernel": "cupy"}
 
 
 def cases(everything: bool, trials: int) -> dict[str, Workload]:
@@ -72,7 +74,7 @@ def compare(
 ) -> list[dict[str, Any]]:
     """A row for each contender. The first must be the engine."""
     counts = {name: trial_count(name, workload, chosen) for name in names}
-    inputs = inputs_of(workload, max(counts.get(name, 1) for name in BUDGETS), chosen)
+    inputs = inputs_of(workload, max(counts.get(name, 1) for name in RIVALS), chosen)
     rows: list[dict[str, Any]] = []
     for name, count in counts.items():
         print(f"{case}: {name}", file=sys.stderr)
@@ -82,7 +84,7 @@ def compare(
         if not rows:
             reference = floors
         each = row["seconds"] / (count * own.iterations)
-        on_device = chosen.backend == "cpu" or name in ("engine", "plain_jax")
+        on_device = chosen.backend == "cpu" or name in ("engine", "plain_jax", "cuda_kernel")
         share = machine.multiply_adds(own) * own.coefficients / each / peak
         row |= {
             "trials_per_second": 1 / (5000 * each),
@@ -97,14 +99,17 @@ def compare(
 
 def measure(everything: bool, only: list[str] | None) -> dict[str, Any]:
     chosen = devices.select()
-    names = [name for name in ("engine_sweep", *BUDGETS) if only is None or name in only]
-    if "numba_kernel" in names and not importlib.util.find_spec("numba"):
-        print("Numba is left out. To include it: uv run --with numba python …", file=sys.stderr)
-        names.remove("numba_kernel")
+    offered = "engine_sweep", *(RIVALS if chosen.backend == "gpu" else BUDGETS)
+    names = [name for name in offered if only is None or name in only]
+    for name, library in LIBRARIES.items():
+        if name in names and not importlib.util.find_spec(library):
+            print(f"{name} is left out, as {library} is not installed.", file=sys.stderr)
+            names.remove(name)
     record: dict[str, Any] = machine.describe(chosen) | {"rows": []}
     trials = 16 * chosen.count if chosen.backend == "cpu" else 4096
     for case, workload in cases(everything, trials).items():
-        entrants = ["engine", *(name for name in names if name in BUDGETS or case == "headline")]
+        takes = {"engine_sweep": case == "headline", "cuda_kernel": workload.training == "dft"}
+        entrants = ["engine", *(name for name in names if takes.get(name, True))]
         record["rows"] += compare(case, workload, entrants, chosen, record["peak_multiply_adds"])
     return record
 
@@ -115,7 +120,7 @@ def main() -> None:
     )
     parser.add_argument("--all", action="store_true", help="run every case")
     parser.add_argument(
-        "--only", nargs="*", choices=["engine_sweep", *BUDGETS], help="the engine's rivals"
+        "--only", nargs="*", choices=["engine_sweep", *RIVALS], help="the engine's rivals"
     )
     parser.add_argument("--merge", nargs="+", type=Path, metavar="JSON", help="measure nothing")
     parser.add_argument("--out", type=Path, default=Path("results/throughput"), metavar="DIR")
