@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmw_jax import config, parts, tracing, values
+from mmw_jax import config, parts
 from mmw_jax.config import text
-from mmw_jax.engine.simulation import whole
+from mmw_jax.engine.simulation import traced_trial
 from mmw_jax.estimators import BatchEstimator, Estimator
+from mmw_jax.impairments import Impairment
 from mmw_jax.metrics import Metric
+from mmw_jax.parts import tracing, values
 from mmw_jax.scenario import Scenario, ScenarioSettings
 from mmw_jax.settings import InputError
 from mmw_jax.trial import DEFAULT_ITERATIONS
@@ -26,6 +28,7 @@ SUBCARRIERS = 64
 KINDS: dict[str, Any] = {
     **{key: one.kind for key, one in parts.settings(ScenarioSettings).items() if one.kind},
     "estimators": Estimator,
+    "impairments": Impairment,
     "metrics": Metric,
 }
 
@@ -90,7 +93,7 @@ def _row(key: str, name: str, **settings: Any) -> Row:
     part: dict[str, Any] = {"type": name} if parts.has_types(cls) else {}
     part |= {"path": None} if "path" in parts.settings(cls) else {}
     changes: dict[str, Any] = {key: part | settings}
-    if key in ("estimators", "metrics"):
+    if key in ("estimators", "impairments", "metrics"):
         changes = {key: {name: changes[key]}}
     if issubclass(cls, BatchEstimator | Metric):
         changes = ONE_BLOCK | {"estimators": ["ls"]} | changes
@@ -119,6 +122,8 @@ def named_rows() -> Iterator[Row]:
     yield Row(
         f"robust_nomp, {coarse.name}", coarse.changes | _row("estimators", "robust_nomp").changes
     )
+    yield _row("calibration", "calibration", phase_deg=5)
+    yield _row("impairments", "phase_noise").wideband()
     yield _row("metrics", "ber").wideband()
     folder = text.find("learned").parent
     plug_in = {"type": f"{folder}/unrolled.py:Unrolled", "weights": f"{folder}/unrolled.npz"}
@@ -171,7 +176,9 @@ def _program(row: Row) -> str | None:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 cell = config.load(row.config(Size([2, 2], [4]), Path(folder))).rows[0].cell
-                _programs[row.name] = tracing.program_digest(tracing.trace(whole, cell.model))
+                _programs[row.name] = tracing.program_digest(
+                    tracing.trace(traced_trial, cell.model)
+                )
             except InputError:
                 _programs[row.name] = None
     return _programs[row.name]

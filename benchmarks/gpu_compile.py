@@ -28,7 +28,7 @@ from mmw_jax import config  # noqa: E402
 from mmw_jax.driver import Run  # noqa: E402
 from mmw_jax.engine.devices import Devices, claim_cores  # noqa: E402
 from mmw_jax.engine.simulation import Simulation, stride  # noqa: E402
-from mmw_jax.tracing import numerics  # noqa: E402
+from mmw_jax.parts.tracing import numerics  # noqa: E402
 
 # Compute capability, multiprocessors, float32 units and threads on each, GB/s, L2 MiB, and GHz.
 CARDS = {

@@ -3,6 +3,7 @@
 import abc
 from typing import Annotated, Any, Self, final
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from annotated_types import Ge, Le
@@ -11,13 +12,16 @@ from jaxtyping import Array, Complex, PRNGKeyArray
 
 from mmw_jax import draws
 from mmw_jax.arrays import Link
-from mmw_jax.baseband import Baseband
 from mmw_jax.fastmath import exact_phasor, power, scaled, stored
 from mmw_jax.operators import IdentitySensing, KroneckerSensing, MixedDftSensing, Sensing
-from mmw_jax.parts import Part, for_theory
+from mmw_jax.operators.baseband import Baseband
+from mmw_jax.parts import Part, for_theory, is_built_in
+from mmw_jax.parts.values import is_tracer
 from mmw_jax.settings import SettingError
 
 Beams = Annotated[int, Ge(1), Le(4096)]
+
+NORM_TOLERANCE = 1e-3
 
 
 class Training(Part):
@@ -29,12 +33,45 @@ class Training(Part):
         return False
 
     @abc.abstractmethod
-    def shape(self, link: Link) -> tuple[int, int]:
-        """The number of receive and of transmit beams."""
+    def draw(self, key: PRNGKeyArray, link: Link) -> Any:
+        """One set of beams: the pair (W, F), antennas × beams, or a `Sensing`.
 
-    @abc.abstractmethod
-    def draw(self, key: PRNGKeyArray, link: Link) -> Sensing:
-        """One set of beams."""
+        Each beam must have a norm of 1, on which the definition of the SNR rests.
+        """
+
+    def sensing(self, key: PRNGKeyArray, link: Link) -> Sensing:
+        """`draw`, as a `Sensing`."""
+        if isinstance(drawn := self.draw(key, link), Sensing):
+            return drawn
+        shapes = [np.shape(end) for end in drawn] if isinstance(drawn, tuple | list) else []
+        if [shape[:-1] for shape in shapes] != [(size,) for size in link.shape]:
+            raise SettingError(
+                "training",
+                f"{type(self).__name__} gives {shapes or type(drawn).__name__}. Return the pair "
+                f"(W, F), with {link.rx.size} and {link.tx.size} rows and a column for each beam.",
+            )
+        return KroneckerSensing(link, *(jnp.asarray(end, complex) for end in drawn))
+
+    def shape(self, link: Link) -> tuple[int, int]:
+        """The number of receive and of transmit beams. By default, `draw` is traced for them."""
+        return jax.eval_shape(lambda: self.sensing(draws.trial_key(0, 0), link)).shape
+
+    def check_norms(self, link: Link) -> None:
+        """Refuses a user's beams if they would add a gain that the SNR does not count."""
+        if is_built_in(type(self)) or any(map(is_tracer, jax.tree.leaves(self))):
+            return
+        with jax.core.eval_context():
+            drawn = self.sensing(draws.trial_key(0, 0), link)
+            ends = {"W": np.asarray(drawn.combiner), "F": np.asarray(drawn.precoder)}
+        for name, beams in ends.items():
+            norms = np.linalg.norm(beams, axis=0)
+            if not abs(norms[worst := abs(norms - 1).argmax()] - 1) < NORM_TOLERANCE:
+                raise SettingError(
+                    "training",
+                    f"{type(self).__name__} gives a beam of norm {norms[worst]:.3g}, in column "
+                    f"{worst} of {name}, and the SNR holds for beams of norm 1. Divide by "
+                    f"jnp.linalg.norm({name}, axis=0).",
+                )
 
     @for_theory
     def is_identity(self, link: Link) -> bool:
@@ -44,7 +81,7 @@ class Training(Part):
     def pilot_slots(self, link: Link) -> int:
         """The time slots of one block: a slot sends one beam and hears one per RF chain."""
         rx_beams, tx_beams = self.shape(link)
-        return tx_beams * -(-rx_beams // link.rf_chains)
+        return tx_beams * -(-rx_beams // link.rx_rf_chains)
 
 
 @final
@@ -90,16 +127,13 @@ class RandomTraining(Training):
         )
 
     def _draw_ends(self, key: PRNGKeyArray, link: Link) -> list[Any]:
-        ends = zip(("rx", "tx"), link.shape, self.shape(link), strict=True)
-        return [
-            self._draw_end(draws.stream(key, end), antennas, beams, link.rf_chains)
-            for end, antennas, beams in ends
-        ]
+        ends = zip(("rx", "tx"), link.shape, self.shape(link), link.chains, strict=True)
+        return [self._draw_end(draws.stream(key, end), *sizes) for end, *sizes in ends]
 
 
 @final
 class Hybrid(RandomTraining):
-    """DFT beams in groups of `rf_chains`, each mixed by random orthonormal baseband columns."""
+    """DFT beams in groups of an end's RF chains, mixed by random orthonormal baseband columns."""
 
     def prepare(self, link: Link, seed: int) -> Self:
         for end, beams, antennas in zip(("rx", "tx"), self.shape(link), link.shape, strict=True):

@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
@@ -17,16 +16,16 @@ from annotated_types import Ge, Lt
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from mmw_jax import values
 from mmw_jax.draws import fold_in, stream, trial_key
 from mmw_jax.estimators import AdaptiveEstimator, Oracle, Pilots, as_estimator
 from mmw_jax.estimators.per_subcarrier import for_link
-from mmw_jax.estimators.pilots import checked_estimate
+from mmw_jax.inference.pilots import checked_estimate
 from mmw_jax.metrics import Metric
 from mmw_jax.operators import Block, Matrix
+from mmw_jax.parts import values
+from mmw_jax.parts.tracing import has_user_code, numerics
 from mmw_jax.scenario import Scenario, ScenarioState
 from mmw_jax.settings import Count, Faults, InputError, SettingError
-from mmw_jax.tracing import has_user_code, numerics
 
 DEFAULT_ITERATIONS = 5000
 CURVE_POINTS = 500
@@ -151,7 +150,7 @@ _run_trial = eqx.filter_jit(run_trial)
 
 def _result(curve: Array, recorded: np.ndarray, channel: Matrix, estimate: Matrix) -> Trial:
     curve = jnp.where(jnp.isnan(curve), jnp.inf, curve)
-    return Trial(curve[-fifth(recorded).sum() :].mean(), curve, estimate, channel)
+    return Trial(curve[-steady_window(recorded).sum() :].mean(), curve, estimate, channel)
 
 
 def recorded_iterations(iterations: int) -> np.ndarray:
@@ -178,18 +177,18 @@ def even_iterations(iterations: int) -> np.ndarray:
     return np.unique(np.arange(CURVE_POINTS + 1) * iterations // CURVE_POINTS)
 
 
-def fifth(recorded: np.ndarray, number: int = 5) -> np.ndarray:
-    """Which recorded iterations lie in that fifth of the run. The last is the steady state."""
-    return (5 * recorded > (number - 1) * recorded[-1]) & (5 * recorded <= number * recorded[-1])
+def steady_window(recorded: np.ndarray, windows: int = 1) -> np.ndarray:
+    """Which recorded iterations lie in the last fifth of the run, or in so many such windows."""
+    return 5 * recorded > (5 - windows) * recorded[-1]
 
 
 def start(scenario: Scenario, estimator: AdaptiveEstimator, trial: ArrayLike) -> State:
     """The state of an adaptive estimator's trial before its first block."""
-    given, key = (
-        _pilots(scenario, trial, 1, estimator.uses_oracle),
-        scenario.key(trial, "estimator state"),
+    given = pilots(scenario, trial, 1, estimator.uses_oracle)[1]
+    first = for_link(estimator, scenario.link).init_from(
+        given, scenario.key(trial, "estimator state")
     )
-    return State(given.cursor, for_link(estimator, scenario.link).init_from(given, key))
+    return State(given.cursor, first)
 
 
 def step(
@@ -227,12 +226,8 @@ def advance(
 def score(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> Float[Array, " 2"]:
     """The means of |H − Ĥ|² and of |H|² over all entries."""
     link, truth = scenario.link, state.scenario.virtual
-    virtual = for_link(estimator, link).virtual_estimate(state.estimator, link)
-    if virtual is None:
-        return _score(*finish(scenario, estimator, state))
-    return _score(
-        truth if estimator.keeps_time_samples(link) else link.to_subcarriers(truth), virtual
-    )
+    pair = for_link(estimator, link).virtual_pair(state.estimator, truth, link)
+    return _score(*(pair or finish(scenario, estimator, state)))
 
 
 def finish(scenario: Scenario, estimator: AdaptiveEstimator, state: State) -> tuple[Matrix, Matrix]:
@@ -248,24 +243,18 @@ def pilots(
 
     A block that only repeats another, noise included, is left out: it is no further evidence.
     """
-    given = _pilots(scenario, trial, scenario.distinct_blocks(blocks), oracle)
-    last = given.cursor
+    count, last, source = (
+        scenario.distinct_blocks(blocks),
+        scenario.init(trial),
+        scenario.source(trial),
+    )
+    first = last
     if scenario.channel.moves:
-        last = lax.fori_loop(0, given.count, lambda n, state: given.source(state, n)[0], last)
-        given = dataclasses.replace(given, oracle=given.oracle and _oracle(scenario, last))
-    return scenario.truth(last), given
-
-
-def _pilots(scenario: Scenario, trial: ArrayLike, count: int, oracle: bool) -> Pilots:
-    first, source = scenario.init(trial), scenario.source(trial)
-    told = _oracle(scenario, first) if oracle else None
-    return Pilots(count, first.sensing, scenario.training.redrawn, source, first, told)
-
-
-def _oracle(scenario: Scenario, state: ScenarioState) -> Oracle:
-    channel, variances = scenario.channel, (scenario.noise_variance, scenario.background_variance)
-    paths = channel.true_paths(state.channel)
-    return Oracle(paths, *variances, scenario.noise.impulses(), channel.speed())
+        last = lax.fori_loop(0, count, lambda n, state: source(state, n)[0], first)
+    told = Oracle.of(scenario, trial, last, count) if oracle else None
+    return scenario.truth(last), Pilots(
+        count, first.sensing, scenario.training.redrawn, source, first, told
+    )
 
 
 def estimate(
@@ -277,9 +266,8 @@ def estimate(
     """
     key, estimator = trial_key(0, 0) if key is None else key, for_link(estimator, pilots.link)
     if not estimator.is_adaptive():
-        return checked_estimate(
-            estimator.estimate(pilots, stream(key, "estimator")), pilots.sensing
-        )
+        found = estimator.estimate(pilots, stream(key, "estimator"))
+        return checked_estimate(found, pilots.first_beams)
 
     def take(index: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
         cursor, block = pilots.source(carry[0], index % pilots.count)
@@ -287,13 +275,23 @@ def estimate(
 
     first = pilots.cursor, estimator.init_from(pilots, stream(key, "estimator state"))
     _, last = lax.fori_loop(0, iterations or pilots.count, take, first)
-    return checked_estimate(estimator.estimate(last, pilots.link), pilots.sensing)
+    return checked_estimate(estimator.estimate(last, pilots.link), pilots.first_beams)
 
 
 def measure(
-    scenario: Scenario, metric: Metric, trial: ArrayLike, channel: Matrix, estimate: Matrix
+    scenario: Scenario,
+    metric: Metric,
+    trial: ArrayLike,
+    channel: Matrix,
+    estimate: Matrix,
+    blocks: ArrayLike | None = None,
 ) -> dict[str, Float[Array, ""]]:
-    """A metric's values in one trial, by name. A lone number has the name `value`."""
+    """A metric's values in one trial, by name. A lone number has the name `value`.
+
+    `blocks` is the number of pilot blocks that have passed. A metric that sends data needs it if
+    the channel moves or there is an impairment.
+    """
+    scenario = scenario if blocks is None else scenario.after_pilots(trial, blocks)
     found = metric.measure(channel, estimate, scenario, scenario.key(trial, "metric"))
     named = found if isinstance(found, Mapping) else {"value": found}
     for name, value in named.items():

@@ -4,6 +4,7 @@ Each line `@ name` of api_reference.md, beside this file, becomes that name's si
 docstring. A name followed by methods gives those too.
 """
 
+import dataclasses
 import inspect
 import pkgutil
 import re
@@ -35,7 +36,7 @@ def entry(name: str, *methods: str) -> str:
     target, short = pkgutil.resolve_name(f"mmw_jax.{name}"), name.rpartition(".")[2]
     paragraphs = [f"### `{name if inspect.isclass(target) else signature(name, target)}`"]
     paragraphs.append(prose(target))
-    if hasattr(target, "_fields"):
+    if hasattr(target, "_fields") or (dataclasses.is_dataclass(target) and not methods):
         paragraphs.append("\n".join(f"- `{k}`: {text}" for k, text in meanings(target).items()))
     for method in methods:
         member = getattr(target, method)

@@ -12,17 +12,19 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from mmw_jax import parts, values
-from mmw_jax.arrays import MAX_COEFFICIENTS, Dictionary
+from mmw_jax import parts
+from mmw_jax.adc import Adc
+from mmw_jax.arrays import Calibration, Dictionary
+from mmw_jax.arrays.link import MAX_COEFFICIENTS
 from mmw_jax.channels import Channel
 from mmw_jax.config import Experiment, experiment, study, text
 from mmw_jax.estimators import AdaptiveEstimator, BatchEstimator, Schedule, Weight
 from mmw_jax.estimators.numpy_function import NumpyEstimator
-from mmw_jax.frontend import Adc
+from mmw_jax.impairments import Impairment
 from mmw_jax.metrics import Metric
 from mmw_jax.noise import Noise
-from mmw_jax.parts import Part
-from mmw_jax.scenario import MAX_ANTENNAS
+from mmw_jax.parts import Part, values
+from mmw_jax.scenario.settings import MAX_ANTENNAS
 from mmw_jax.training import Training
 
 TARGET = Path(__file__).parents[1] / "docs/config.md"
@@ -37,7 +39,8 @@ mapping or an `Experiment`, and checks them in the same way; a type's class is i
 CamelCase, as in `mmw_jax.noise.BernoulliGaussian`.
 
 [Top level](#top-level) · [Sweeps](#sweeps) · [Overrides](#overrides) · [Limits](#limits) ·
-[Channel](#channel) · [Dictionary](#dictionary) · [Training](#training) · [Noise](#noise) · [ADC](#adc) ·
+[Channel](#channel) · [Calibration](#calibration) · [Dictionary](#dictionary) · [Training](#training) ·
+[Impairments](#impairments) · [Noise](#noise) · [ADC](#adc) ·
 [Filters](#filters) · [Schedules](#schedules) · [Trackers](#trackers) ·
 [Batch estimators](#batch-estimators) · [Metrics](#metrics)
 
@@ -91,7 +94,7 @@ from the shell. A path is relative to the working folder.
 | `impulses=mild` | Keeps only these cases |
 | `noise.type=alpha_stable` | Drops the old type's settings, and the axes over keys that the new one lacks |
 | `noise.alpha=1.2` | Where cases choose the type, reaches those whose type has the key |
-| `estimators=[lms,sign]` | Runs only these. A label of the config keeps its settings and axes. So does `metrics` |
+| `estimators=[lms,sign]` | Runs only these. A label of the config keeps its settings and axes. So do `metrics` and `impairments` |
 | `estimators.new.type=mcc` | Adds an estimator |
 | `sweep={}` | Removes every axis |
 
@@ -105,6 +108,10 @@ $limits
 
 $channel
 
+## Calibration
+
+$calibration
+
 ## Dictionary
 
 $dictionary
@@ -112,6 +119,12 @@ $dictionary
 ## Training
 
 $training
+
+## Impairments
+
+[Impairments](impairments.md) explains them. A type defaults to its label, as an estimator's does.
+
+$impairments
 
 ## Noise
 
@@ -206,7 +219,7 @@ def settings_table(cls: type, without: Iterable[str] = ()) -> str:
             setting.kind and not parts.has_types(setting.kind)
         ):
             default = "" if setting.kind else "required"
-        if setting.kind or name in ("estimators", "metrics", "sweep"):
+        if setting.kind or name in ("estimators", "impairments", "metrics", "sweep"):
             anchor = {"estimators": "filters", "sweep": "sweeps", "schedule": "schedules"}
             anchor["weight"] = "filters"
             allowed = f"[see below](#{anchor.get(name, name)})"
@@ -239,6 +252,8 @@ def render() -> str:
         top=settings_table(Experiment),
         limits=table(["What", "At most"], limits),
         channel=types(Channel),
+        calibration=settings_table(Calibration),
+        impairments=types(Impairment),
         dictionary=settings_table(Dictionary),
         training=types(Training),
         noise=types(Noise),

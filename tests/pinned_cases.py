@@ -1,10 +1,12 @@
 """Small runs of every estimator, channel, training design and noise model.
 
-`python tests/pinned_cases.py` writes their numbers to data/pinned.json. That file comes from commit
-6e0cb45: write it again only for a change that is meant to move the numbers.
+`python tests/pinned_cases.py` writes their numbers to data/pinned.json. They come from releases:
+commit 70809f2 for `LATER`, and 6e0cb45 for the rest. Name cases to write only those, and do so only
+for a change that is meant to move their numbers.
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -23,6 +25,9 @@ VARIABLES = [
     "crb_db",
     "spectral_efficiency",
     "perfect_spectral_efficiency",
+    "trial_ber",
+    "trial_perfect_ber",
+    "trial_clipped",
 ]
 BASE = {
     "seed": 3,
@@ -30,6 +35,7 @@ BASE = {
     "iterations": 60,
     "rx_array": [3, 2],
     "tx_array": 5,
+    "rf_chains": 5,
     "snr_db": 15,
     "step_size": 0.08,
     "noise": {"probability": 0.05},
@@ -44,7 +50,31 @@ OPTIONS = {
     "harmonic": {"type": "lms", "schedule": {"type": "harmonic", "half_life": 9}, "momentum": 0.5},
     "falling": {"type": "huber", "schedule": {"type": "exponential"}, "zero_attraction": 0.01},
 }
+TRACKERS = ["auto_kalman", "oracle_kalman", "rls", "rmcc"]
+FADING = {"type": "gauss_markov", "coefficient": 0.99}
+BAND = {"subcarriers": 4, "bandwidth_hz": 2e9, "channel": {"max_delay_ns": 1}}
+FEW = {"iterations": 3, "training": PHASES}
+WIENER = {"robust_lmmse": {"rank": 16}}
+BER = {"ber": {"modulation": "16qam", "symbols": 300, "snr_db": 0}}
+LATER = {
+    "wideband": BAND | {"estimators": ["lms", "rff_mcc", "auto_mcc", "auto_kalman", "ls"]},
+    "wideband_batch": BAND | FEW | {"estimators": ["sw_omp", "omp", "oracle_ls", "lmmse"]},
+    "wideband_paths": BAND | FEW | {"estimators": ["robust_nomp"]},
+    "wideband_noise": BAND | {"noise": {"hits": "all_chains", "timing": "continuous"}},
+    "cdl": BAND | FEW | {"channel": {"type": "cdl", "model": "D"}, "estimators": WIENER},
+    "wiener_redrawn": FEW | {"training": PHASES | {"redraw": True}, "estimators": WIENER},
+    "correlated_paths": FEW | {"channel": {"correlation": 0.6}, "estimators": ["robust_nomp"]},
+    "adc": FEW | {"adc": {"bits": 3, "agc": "median"}, "estimators": ["robust_nomp", "omp"]},
+    "adc_rms": BAND | {"adc": {"bits": 10, "agc": "rms"}, "metrics": BER},
+    "trackers": {"channel": FADING, "estimators": TRACKERS},
+    "trackers_mixed": {"channel": FADING, "estimators": TRACKERS, "training": PHASES},
+    "trackers_redrawn": {"training": PHASES | {"redraw": True}, "estimators": TRACKERS[:2]},
+    "ber": {"metrics": BER, "rf_chains": 2},
+    "gaussian_rates": {"noise": "gaussian", "data_streams": 2, "rf_chains": 3},
+    "wideband_rates": BAND | {"noise": "gaussian", "data_streams": 2, "metrics": BER},
+}
 CASES = {
+    **LATER,
     **{name: {"estimators": [name]} for name in FILTERS},
     **{name: {"estimators": [name], "iterations": 4, "training": PHASES} for name in BATCH},
     "options": {"estimators": OPTIONS},
@@ -80,11 +110,13 @@ def numbers(name, folder):
     results = mmw_jax.run(folder / "case.yaml", quiet=True)
     even = results.iteration.isin(even_iterations((BASE | CASES[name])["iterations"])).values
     curves = {key: results[key][:, even][:, ::12] for key in ("curve_db", "curve_theory_db")}
-    found = {key: results[key] for key in VARIABLES} | curves
+    found = {key: results[key] for key in VARIABLES if key in results} | curves
     return {key: value.values.tolist() for key, value in found.items()}
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        lines = [f'"{name}": {json.dumps(numbers(name, Path(scratch)))}' for name in CASES]
+        new = {name: numbers(name, Path(scratch)) for name in sys.argv[1:] or CASES}
+    cases = json.loads(PINNED.read_text()) | new
+    lines = [f'"{name}": {json.dumps(found)}' for name, found in cases.items()]
     PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -14,7 +14,7 @@ from mmw_jax.driver import Run
 from mmw_jax.engine import devices, program
 from mmw_jax.engine.simulation import Simulation
 from mmw_jax.estimators import Estimator
-from mmw_jax.tracing import numerics
+from mmw_jax.parts.tracing import numerics
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks import gpu_compile

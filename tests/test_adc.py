@@ -6,10 +6,10 @@ from scipy import special, stats
 
 import mmw_jax
 from mmw_jax import InputError, Scenario, config, theory
+from mmw_jax.adc import BEST_STEPS, Adc
 from mmw_jax.engine import devices, predictions
-from mmw_jax.estimators.likelihood import truncated_normal
 from mmw_jax.fastmath import median
-from mmw_jax.frontend import BEST_STEPS, Adc
+from mmw_jax.inference.likelihood import truncated_normal
 from mmw_jax.noise import Mixture
 from mmw_jax.theory import quantised
 
@@ -162,7 +162,7 @@ def test_bad_settings_are_named(adc, message):
 
 
 def test_none_is_no_adc():
-    assert not config.load({"adc": "none"}).rows[0].cell.scenario.adc.quantises
+    assert config.load({"adc": "none"}).rows[0].cell.scenario.adc.is_transparent()
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from mmw_jax import config, draws
 from mmw_jax.channels.geometric import draw_paths
 from mmw_jax.engine import devices
 from mmw_jax.engine.simulation import Simulation
-from mmw_jax.tracing import numerics
+from mmw_jax.parts.tracing import numerics
 
 STEPS, TRIALS, SNR_DB, STEP_SIZE = 30, 2, 15, 0.1
 PROBABILITY, RATIO, GAMMA, PATHS = 0.1, 50.0, 0.02, 3

@@ -26,11 +26,11 @@ from mmw_jax.channels.geometric import draw_paths
 from mmw_jax.draws import trial_key
 from mmw_jax.engine import devices, predictions
 from mmw_jax.estimators import Oracle, Pilots
-from mmw_jax.estimators.least_squares import Lmmse, Ls
-from mmw_jax.estimators.likelihood import Errors
-from mmw_jax.estimators.noise_fit import NoiseFit
-from mmw_jax.estimators.pooling import observe, observe_mean
-from mmw_jax.estimators.sbl import RobustSbl, Sbl
+from mmw_jax.estimators.linear.least_squares import Lmmse, Ls
+from mmw_jax.estimators.pursuits.sbl import RobustSbl, Sbl
+from mmw_jax.inference.likelihood import Errors
+from mmw_jax.inference.noise_fit import NoiseFit
+from mmw_jax.inference.observations import observe, observe_mean
 from mmw_jax.operators import Block, KroneckerSensing
 
 VARIANCE = 0.01

@@ -8,10 +8,10 @@ import mmw_jax
 from mmw_jax import InputError, Scenario, plots
 from mmw_jax.cli.tables import print_summary
 from mmw_jax.export import export
+from mmw_jax.fastmath.svd import strongest_mode
 from mmw_jax.metrics import Ber
 from mmw_jax.plots.figure import chart
 from mmw_jax.results import statistics
-from mmw_jax.svd import strongest_mode
 from mmw_jax.trial import measure
 
 

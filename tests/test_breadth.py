@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from mmw_jax import config, parts, tracing
+from mmw_jax import config, parts
 from mmw_jax.channels import Channel
 from mmw_jax.estimators import Estimator
+from mmw_jax.impairments import Impairment
 from mmw_jax.metrics import Metric
 from mmw_jax.noise import Noise
+from mmw_jax.parts import tracing
 from mmw_jax.training import Training
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -24,7 +26,7 @@ def test_every_part_is_in_a_row_whose_config_loads(tmp_path):
     for row in itertools.chain(*rows):
         cell = config.load(row.config(breadth_rows.Size([2, 2], [3]), tmp_path)).rows[0].cell
         found |= set(map(type, tracing.nodes(cell.model)))
-    for kind in (Channel, Training, Noise, Estimator, Metric):
+    for kind in (Channel, Training, Impairment, Noise, Estimator, Metric):
         assert set(parts.built_in(kind).values()) <= found
 
 

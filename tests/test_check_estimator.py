@@ -117,6 +117,21 @@ def test_a_fault_is_named_with_its_mend(words):
         check_estimator(FAULTS[words])
 
 
+def test_an_estimator_may_refuse_other_links_but_not_be_wrong_on_them():
+    assert check_estimator(adaptive(back)).endswith("on the test channel.")
+    assert "error on redrawn beams." in check_estimator(batch(lambda s, y, w, f: back(y, w, f)))
+
+    def first_beams(Y, W, F):
+        return back(Y.mean(axis=0), *(x.reshape(-1, *x.shape[-2:])[0] for x in (W, F)))
+
+    with pytest.raises(EstimatorError, match="misses the channel with redrawn beams"):
+        check_estimator(first_beams)
+    in_time = batch(lambda self, y, w, f: back(y, w, f))
+    in_time.wideband = True
+    with pytest.raises(EstimatorError, match="misses the channel with several subcarriers"):
+        check_estimator(in_time)
+
+
 def test_phase_symmetry_can_be_waived():
     assert "passes" in check_estimator(FAULTS["common phase"], phase_symmetric=False)
 

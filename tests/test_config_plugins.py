@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from mmw_jax import config, plugins
+from mmw_jax import config
+from mmw_jax.parts import plugins
 
 SOURCE = """\
 import functools

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from mmw_jax import InputError, config, values
+from mmw_jax import InputError, config
 from mmw_jax.arrays import Dictionary
 from mmw_jax.channels import Channel
 from mmw_jax.config import text
@@ -17,7 +17,7 @@ from mmw_jax.config.tree import PLACES
 from mmw_jax.engine.fingerprint import Fingerprints
 from mmw_jax.estimators import Estimator, Weight
 from mmw_jax.noise import Noise
-from mmw_jax.parts import built_in
+from mmw_jax.parts import built_in, values
 from mmw_jax.parts import settings as settings_of
 from mmw_jax.training import Training
 

@@ -11,9 +11,9 @@ from mmw_jax.arrays import Geometry, Link, Paths
 from mmw_jax.channels import Geometric
 from mmw_jax.engine import devices, predictions
 from mmw_jax.noise import BernoulliGaussian, Gaussian, WhiteNoise
+from mmw_jax.parts.tracing import numerics
 from mmw_jax.scenario import Scenario
 from mmw_jax.theory import Draws, cramer_rao_bound, fisher_information
-from mmw_jax.tracing import numerics
 from mmw_jax.training import RandomPhase
 
 PLANAR = Link(Geometry(8, 4), Geometry(8, 4))

@@ -7,7 +7,7 @@ from scipy import stats
 from mmw_jax import config, draws
 from mmw_jax.fastmath import exact_phasor, phasor
 from mmw_jax.noise import BernoulliGaussian
-from mmw_jax.tracing import numerics
+from mmw_jax.parts.tracing import numerics
 
 pytestmark = pytest.mark.core
 COUNT = 10**6

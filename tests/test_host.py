@@ -9,7 +9,7 @@ import threadpoolctl
 import mmw_jax
 from mmw_jax import host
 from mmw_jax.engine import predictions
-from mmw_jax.estimators import covariance
+from mmw_jax.estimators.linear import covariance
 from mmw_jax.theory import bounds, draws
 
 BOUND = {"array": 4, "iterations": 1, "trials": 6, "estimators": "ls"}

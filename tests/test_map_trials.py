@@ -7,7 +7,8 @@ import mmw_jax
 from mmw_jax import InputError, map_trials
 from mmw_jax.engine import devices, program
 from mmw_jax.engine.mapping import TrialMap
-from mmw_jax.estimators import Lms, covariance
+from mmw_jax.estimators import Lms
+from mmw_jax.estimators.linear import covariance
 
 SCENARIO = mmw_jax.Scenario.create(array=4)
 

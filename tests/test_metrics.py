@@ -12,12 +12,13 @@ from mmw_jax.settings import SettingError
 
 LINK = Link(Geometry(4, 4), Geometry(12), rf_chains=8)
 VARIANCE = 0.1
+KEY = jax.random.key(0)
 
 
 def spectral_efficiency(channel, estimate, link, streams, variance):
     ends = {"rx_array": (4, 4), "tx_array": 12, "rf_chains": link.rf_chains}
-    scenario = Scenario.create(**ends, snr_db=-10 * np.log10(variance))
-    found = SpectralEfficiency(streams).measure(channel, estimate, scenario, None)
+    scenario = Scenario.create(**ends, noise="gaussian", snr_db=-10 * np.log10(variance))
+    found = SpectralEfficiency(streams).measure(channel, estimate, scenario, KEY)
     return found["value"], found["perfect"]
 
 
@@ -98,8 +99,10 @@ def test_more_streams_than_chains_are_refused(channels):
 
 @jax.jit
 def wideband_rates(channel, estimate):
-    scenario = Scenario.create(rx_array=(4, 4), tx_array=12, subcarriers=4, snr_db=10)
-    return SpectralEfficiency(2).measure(channel, estimate, scenario, None)
+    scenario = Scenario.create(
+        rx_array=(4, 4), tx_array=12, subcarriers=4, snr_db=10, noise="gaussian"
+    )
+    return SpectralEfficiency(2).measure(channel, estimate, scenario, KEY)
 
 
 def test_a_flat_channel_has_the_rates_of_one_subcarrier(channels):

@@ -217,7 +217,15 @@ def test_nothing_outside_a_parts_package_asks_for_its_class():
     trees = {path: ast.parse(path.read_bytes()) for path in root.rglob("*.py")}
     for path, tree in trees.items():
         home = path.relative_to(root).parts[0].removesuffix(".py")
-        if home in ("channels", "training", "noise", "estimators", "metrics", "operators"):
+        if home in (
+            "channels",
+            "training",
+            "impairments",
+            "noise",
+            "estimators",
+            "metrics",
+            "operators",
+        ):
             homes |= {n.name: home for n in ast.walk(tree) if isinstance(n, ast.ClassDef)}
     assert homes["RffMcc"] == "estimators"
     asked = [

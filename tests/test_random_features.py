@@ -6,7 +6,7 @@ from scipy import stats
 
 from mmw_jax import draws
 from mmw_jax.estimators import Fit, RffMcc
-from mmw_jax.estimators.random_features import (
+from mmw_jax.estimators.filters.random_features import (
     _sum_for_accelerator,
     _sum_for_cpu,
     fitted_kernel,

@@ -13,10 +13,10 @@ from small_link import BEAMS, BLOCKS, LINK, error_db, matrix, normal, random_bea
 import mmw_jax
 from mmw_jax.arrays import Geometry, Link, Paths, correlation_root
 from mmw_jax.estimators import Pilots
-from mmw_jax.estimators.path_model import CentredPaths, PathModel
-from mmw_jax.estimators.path_steps import Problem
-from mmw_jax.estimators.pooling import observe
-from mmw_jax.estimators.robust_nomp import RobustNomp
+from mmw_jax.estimators.paths.model import CentredPaths, PathModel
+from mmw_jax.estimators.paths.robust_nomp import RobustNomp
+from mmw_jax.estimators.paths.steps import Problem
+from mmw_jax.inference.observations import observe
 from mmw_jax.operators import KroneckerSensing
 
 MUNICH = Path(__file__).parents[1] / "configs/data/munich_32x32.npy"

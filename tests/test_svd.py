@@ -9,7 +9,7 @@ import pytest
 from small_link import error_db, normal
 from test_accelerators import faults, lowered
 
-from mmw_jax.svd import jacobi
+from mmw_jax.fastmath.svd import jacobi
 
 slow = pytest.mark.slow
 

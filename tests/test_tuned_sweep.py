@@ -75,7 +75,7 @@ def test_a_sweep_that_scores_a_whole_file_is_refused_with_the_trials_that_work(t
     with pytest.raises(mmw_jax.InputError, match="--set trials=4 "):
         run_tuned(experiment, KEY, tmp_path / "out", **QUIET)
     assert not (tmp_path / "out").exists()
-    assert tune(experiment, KEY, trials=2)[0].remarks == ("on channels that a sweep scores",)
+    assert tune(experiment, KEY, trials=2)[0].remarks == ("score with trials=4",)
     assert tune(experiment, KEY, set={"trials": 4}, trials=2)[0].remarks == ()
 
 

@@ -12,9 +12,9 @@ from scipy import integrate
 from mmw_jax import draws
 from mmw_jax.arrays import Geometry, Link
 from mmw_jax.estimators import AdaptiveFilter, Fit, Lms, Mcc
-from mmw_jax.estimators.auto_mcc import GAIN, WIDTH, AutoMcc
-from mmw_jax.estimators.schedules import Exponential, Harmonic
-from mmw_jax.estimators.weights import GeneralizedMcc, Huber, Sign
+from mmw_jax.estimators.filters.auto_mcc import GAIN, WIDTH, AutoMcc
+from mmw_jax.estimators.filters.schedules import Exponential, Harmonic
+from mmw_jax.estimators.filters.weights import GeneralizedMcc, Huber, Sign
 from mmw_jax.operators import Block, IdentitySensing
 
 SENSING = IdentitySensing(Link(Geometry(4), Geometry(3)))

@@ -8,6 +8,28 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SMALL = ["trials=2", "iterations=20", "snr_db=20", "estimators={lms: {type: lms}}"]
+OWN_PARTS = """
+import jax.numpy as jnp
+import mmw_jax
+
+
+class Loss(mmw_jax.impairments.Impairment):
+    factor: float = 1.0
+
+    def apply(self, samples, slots, key):
+        return self.factor * samples
+
+
+class Gain(mmw_jax.metrics.Metric):
+    def measure(self, channel, estimate, scenario, key):
+        unit = jnp.eye(2, dtype=complex)
+        received = scenario.send(channel, unit, unit, unit, key).samples
+        return jnp.linalg.norm(received) / jnp.linalg.norm(channel)
+"""
+OWN_CONFIG = """
+{array: 2, iterations: 1, snr_db: 80, estimators: ls, metrics: {gain: {type: ./own.py:Gain}},
+ impairments: {loss: {type: ./own.py:Loss, factor: [1, 0.5]}}}
+"""
 
 
 @pytest.mark.slow
@@ -42,3 +64,9 @@ def test_a_wheel_holds_the_configs_and_runs_them_outside_the_checkout(tmp_path, 
     assert list((tmp_path / "results/scenario2").glob("*.pdf"))
     loads = "from mmw_jax.config import load; load('ray_traced'); load('learned')"
     call("python", "-c", loads)
+
+    (tmp_path / "own.py").write_text(OWN_PARTS)
+    (tmp_path / "own.yaml").write_text(OWN_CONFIG)
+    call("mmw-jax", "sweep", "--config", "own.yaml")
+    own = pd.read_csv(tmp_path / "results/own/summary.csv")
+    assert list(own.gain) == pytest.approx([1, 0.5], abs=1e-3)

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from mmw_jax import overwriting, values
+from mmw_jax import overwriting
 from mmw_jax.arrays import DEFAULT_BANDWIDTH_HZ, DEFAULT_CARRIER_HZ
 from mmw_jax.capture import band, cleaning
 from mmw_jax.capture.choice import SEARCH, Finding, Noise, choose, measured_noise
-from mmw_jax.capture.modes import Modes
+from mmw_jax.capture.modes import BeamModes
 from mmw_jax.capture.result import Estimate, decibels, figure_stem, outputs, path_table, save
 from mmw_jax.capture.running import Runner
 from mmw_jax.engine import devices
 from mmw_jax.engine.cache import programs_kept
 from mmw_jax.estimators import Estimator, as_estimator
-from mmw_jax.parts import make, type_name
+from mmw_jax.parts import make, type_name, values
+from mmw_jax.parts.tracing import numerics
 from mmw_jax.readers.captures import AXES, BLOCKS, Capture, read_capture, read_pilot
 from mmw_jax.readers.subcarriers import Subcarriers
 from mmw_jax.scenario import Antennas, Scenario
 from mmw_jax.settings import Count, Faults, InputError
-from mmw_jax.tracing import numerics
 
 HELD_OUT = 8
 """One block in so many is left out of a second fit; of a single block, one beam in so many."""
@@ -135,10 +135,10 @@ def _solve(capture: Capture, runner: Runner, automatic: bool, about_band: str) -
     w_unit, f_unit = _rms(w) * link.rx.size**0.5, _rms(f) * link.tx.size**0.5
     capture = Capture(link.to_time(_limited(y, 1e40 * y_unit) / y_unit), w / w_unit, f / f_unit)
 
-    def fit(modes: Modes) -> Finding:
+    def fit(modes: BeamModes) -> Finding:
         return choose(modes, link, runner.search) if automatic else _named(modes, runner)
 
-    found = fit(modes := Modes.of(capture))
+    found = fit(modes := BeamModes.of(capture))
     aligned, impulses = found.cleaning.samples, found.cleaning.split.impulses
     predicted = capture.measure(found.channel)
     held_out, left_out = _held_out(capture._replace(measurements=aligned), impulses, fit)
@@ -176,7 +176,7 @@ def _limited(samples: np.ndarray, most: float) -> np.ndarray:
     return np.where(abs(samples) > most, most * np.exp(1j * np.angle(samples)), samples)
 
 
-def _named(modes: Modes, runner: Runner) -> Finding:
+def _named(modes: BeamModes, runner: Runner) -> Finding:
     """The user's estimator. It gets the impulses too, in units that they do not move."""
     capture, found = modes.capture, cleaning.clean(modes, runner.link)
     name = type_name(type(runner.estimator.named_part()))
@@ -201,7 +201,7 @@ def _named(modes: Modes, runner: Runner) -> Finding:
 
 
 def _held_out(
-    capture: Capture, impulses: np.ndarray, fit: Callable[[Modes], Finding]
+    capture: Capture, impulses: np.ndarray, fit: Callable[[BeamModes], Finding]
 ) -> tuple[float | None, str]:
     """How well a second fit predicts pilots that it has not seen, and which those are."""
     shape = capture.measurements.shape
@@ -211,7 +211,7 @@ def _held_out(
     left_out = f"{len(held)} of {shape[axis]} {AXES[axis]}"
     if all(array.any() for array in (*capture.take(rest, axis), unseen.measurements)):
         with contextlib.suppress(InputError):  # A user's function may need every beam.
-            predicted = unseen.measure(fit(Modes.of(capture.take(rest, axis))).channel)
+            predicted = unseen.measure(fit(BeamModes.of(capture.take(rest, axis))).channel)
             return _residual_db(unseen.measurements, predicted, impulses.take(held, axis)), left_out
     return None, left_out
 

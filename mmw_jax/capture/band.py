@@ -12,7 +12,7 @@ from mmw_jax.arrays import Link
 MANY_SUBCARRIERS = 16
 """With so many, no channel fills all delays evenly, so what does is noise."""
 _MOST_JOINED = 256
-"""More subcarriers are filtered in pieces, as the cost grows with the cube of their number."""
+"""More subcarriers are filtered in segments, as the cost grows with the cube of their number."""
 
 
 @final
@@ -61,13 +61,13 @@ def filtered(
     A path between two taps leaks into all, so taps will not do. The rows are along the eigenvectors
     of the correlation between subcarriers, which is measured under a taper.
     """
-    values, pieces = link.to_subcarriers(samples.reshape(len(samples), 1, -1))[:, 0], []
-    for piece in np.array_split(values, -(-link.subcarriers // _MOST_JOINED)):
-        count = len(piece)
-        profile = abs(np.fft.fft(np.hanning(count + 2)[1:-1, None] * piece, 2 * count, 0)) ** 2
+    values, segments = link.to_subcarriers(samples.reshape(len(samples), 1, -1))[:, 0], []
+    for segment in np.array_split(values, -(-link.subcarriers // _MOST_JOINED)):
+        count = len(segment)
+        profile = abs(np.fft.fft(np.hanning(count + 2)[1:-1, None] * segment, 2 * count, 0)) ** 2
         _, basis = np.linalg.eigh(linalg.toeplitz(np.fft.ifft(profile.sum(1))[:count]))
-        pieces.append(basis @ shrink(basis.conj().T @ piece))
-    return link.to_time(np.concatenate(pieces)[:, None]).reshape(samples.shape)
+        segments.append(basis @ shrink(basis.conj().T @ segment))
+    return link.to_time(np.concatenate(segments)[:, None]).reshape(samples.shape)
 
 
 def is_flat_in_delay(samples: np.ndarray, link: Link) -> bool:

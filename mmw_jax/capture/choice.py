@@ -7,17 +7,21 @@ Samples and channels are in time, as K × rx × tx, where K may be 1.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mmw_jax.arrays import Link
 from mmw_jax.capture import band, cleaning
 from mmw_jax.capture.cleaning import Cleaning, Split
-from mmw_jax.capture.modes import Modes
+from mmw_jax.capture.modes import BeamModes
 from mmw_jax.capture.running import FoundPaths
 from mmw_jax.estimators import RobustNomp
-from mmw_jax.estimators.path_search import detection_threshold
+from mmw_jax.estimators.paths.search import detection_threshold
+from mmw_jax.inference.likelihood import Errors
+from mmw_jax.inference.noise_fit import NoiseFit
 from mmw_jax.readers.captures import BLOCKS, RX_BEAMS, TIME, TX_BEAMS, Capture
 
 PathSearch = Callable[[Capture], FoundPaths]
@@ -43,15 +47,24 @@ class Noise(NamedTuple):
 
     @classmethod
     def of(cls, split: Split, unknowns: float) -> "Noise":
-        """From the residual of a fit with so many complex unknowns."""
-        powers = abs(split.residual[~split.impulses]) ** 2
-        return cls.given(powers.sum() / max(powers.size - unknowns, 1) + 1e-200, split)
+        """The estimators' own noise fit, on the residual of so many complex unknowns."""
+        unit = float(np.median(abs(split.residual))) or 1e-100
+        leverage = min(unknowns / split.residual.size, 0.9)
+        background, impulse, probability = map(float, _fitted(split.residual / unit, leverage))
+        return cls(background * unit**2, probability, impulse / background)
 
     @classmethod
     def given(cls, background: float, split: Split) -> "Noise":
+        """With no residual to fit, the impulses are the samples that were set aside."""
         powers = abs(split.residual[split.impulses]) ** 2
         ratio = powers.mean() / background if powers.size else 1
-        return cls(float(background), float(split.impulses.mean()), float(ratio))
+        return cls(background, float(split.impulses.mean()), float(ratio))
+
+
+@jax.jit
+def _fitted(residual: np.ndarray, leverage: Any) -> NoiseFit:
+    errors = Errors.of(jnp.asarray(residual))
+    return NoiseFit.mixture(errors, leverage).simplest(errors, leverage)
 
 
 class Finding(NamedTuple):
@@ -62,16 +75,12 @@ class Finding(NamedTuple):
     cleaning: Cleaning
 
 
-def measured_noise(modes: Modes, found: Cleaning) -> Noise | None:
+def measured_noise(modes: BeamModes, found: Cleaning) -> Noise | None:
     """The noise, if the samples show it whatever the channel."""
-    if not modes.redundant:
-        return None
-    # Impulses that hit most repeats of a measurement are not marked, yet are no background.
-    strict = Split.of(found.samples, found.split.predicted, len(modes.gains))
-    return Noise.given(Noise.of(strict, len(modes.gains)).background_variance, found.split)
+    return Noise.of(found.split, len(modes.gains)) if modes.redundant else None
 
 
-def choose(modes: Modes, link: Link, search: PathSearch) -> Finding:
+def choose(modes: BeamModes, link: Link, search: PathSearch) -> Finding:
     capture, found = modes.capture, cleaning.clean(modes, link)
     paths, penalty = search(capture._replace(measurements=found.split.cleaned)), _penalty(link)
     if capture.redrawn and not modes.redundant:
@@ -120,7 +129,7 @@ def _extrapolates(capture: Capture, link: Link, search: PathSearch) -> bool:
         for fold in np.unique(folds):
             rest = capture.take(np.flatnonzero(folds != fold), axis)
             held = capture.take(np.flatnonzero(folds == fold), axis)
-            modes, by_paths = Modes.of(rest), search(rest).matrix(link)
+            modes, by_paths = BeamModes.of(rest), search(rest).matrix(link)
             for index, prior in enumerate([by_paths, np.zeros_like(by_paths)]):
                 left = modes.project(rest.measurements - rest.measure(prior)) / modes.gains
                 missed = held.measurements - held.measure(prior + modes.synthesize(left))
@@ -135,7 +144,7 @@ def _extrapolates(capture: Capture, link: Link, search: PathSearch) -> bool:
 class _Evidence:
     """log p(Y) at each of `_RATIOS`, the scatter's variance over the noise's, at the best noise."""
 
-    def __init__(self, modes: Modes, split: Split) -> None:
+    def __init__(self, modes: BeamModes, split: Split) -> None:
         self.freedom = max(modes.spare - split.impulses.sum(), 0)
         self.unexplained = cleaning.unexplained(modes, split.cleaned)
         levels, self.bins, self.counts = np.unique(
@@ -157,7 +166,7 @@ class _Evidence:
 
 
 def _with_scatter(
-    modes: Modes, link: Link, paths: FoundPaths, ratio: float, found: Cleaning, penalty: float
+    modes: BeamModes, link: Link, paths: FoundPaths, ratio: float, found: Cleaning, penalty: float
 ) -> Finding:
     """Keeps the strongest paths, as many as stand out from the scatter, and adds the scatter."""
     evidence, seen = _Evidence(modes, found.split), modes.project(found.split.cleaned)
@@ -175,7 +184,7 @@ def _with_scatter(
     noise = measured_noise(modes, found)
     if not noise and curve[-1] < curve.max() - RULED_OUT:
         variance = evidence.noise(residual, _unknowns(kept, link))[curve.argmax()]
-        noise = Noise.given(variance, found.split)
+        noise = Noise.given(float(variance), found.split)
     if link.band and noise:
         scatter = _scatter_in_band(modes, link, evidence, residual, noise.background_variance)
     else:
@@ -190,7 +199,7 @@ def _shrunk(residual: np.ndarray, ratio: np.ndarray, gains: np.ndarray) -> np.nd
 
 
 def _scatter_in_band(
-    modes: Modes, link: Link, evidence: _Evidence, residual: np.ndarray, noise: float
+    modes: BeamModes, link: Link, evidence: _Evidence, residual: np.ndarray, noise: float
 ) -> np.ndarray:
     """`_shrunk`, with a ratio that depends on the delay. It takes a known noise to find those."""
 

@@ -7,7 +7,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from mmw_jax.arrays import Dictionary, Link
 from mmw_jax.capture import band
-from mmw_jax.capture.modes import Modes
+from mmw_jax.capture.modes import BeamModes
 from mmw_jax.readers.captures import BLOCKS, TIME, Capture
 
 ROUNDS = 12
@@ -60,7 +60,7 @@ class Cleaning(NamedTuple):
     """Each block's, in radians, if they differ by more than noise explains."""
 
 
-def clean(modes: Modes, link: Link) -> Cleaning:
+def clean(modes: BeamModes, link: Link) -> Cleaning:
     """Robust least squares, with a phase for each block if the samples call for one."""
     samples = modes.capture.measurements
     in_time = _within_symbols(samples, link) if link.subcarriers >= band.MANY_SUBCARRIERS else None
@@ -93,7 +93,7 @@ def _within_symbols(samples: np.ndarray, link: Link) -> Split | None:
     return split if powers[split.impulses].sum() > powers.sum() / 4 else None
 
 
-def _across_blocks(modes: Modes, samples: np.ndarray) -> Cleaning:
+def _across_blocks(modes: BeamModes, samples: np.ndarray) -> Cleaning:
     steady = found = Cleaning(samples, _reweighted(modes, samples), None)
     if not 1 < len(samples) <= modes.spare:
         return steady
@@ -130,7 +130,7 @@ def is_drift(gain: float, blocks: int, unknowns: float) -> bool:
     return gain > 2 * blocks + 2 * (blocks * unknowns) ** 0.5 + 5
 
 
-def unexplained(modes: Modes, samples: np.ndarray) -> float:
+def unexplained(modes: BeamModes, samples: np.ndarray) -> float:
     """The energy that least squares leaves."""
     left = samples - modes.expand(modes.project(samples))
     return float(np.sum(abs(left) ** 2) + ROUNDING * np.sum(abs(samples) ** 2)) + 1e-200
@@ -142,7 +142,7 @@ def responses(capture: Capture, link: Link) -> tuple[np.ndarray, np.ndarray]:
     return capture.combiner.conj().mT @ rx, capture.precoder.mT @ tx.conj()
 
 
-def _best_phases(modes: Modes, samples: np.ndarray) -> np.ndarray:
+def _best_phases(modes: BeamModes, samples: np.ndarray) -> np.ndarray:
     """The phases with which the blocks' shares of the least-squares fit add up the most."""
     shares = samples.reshape(len(samples), -1)
     norms = np.linalg.norm(shares, axis=1, keepdims=True)
@@ -154,7 +154,7 @@ def _best_phases(modes: Modes, samples: np.ndarray) -> np.ndarray:
     return phases_of(matches)
 
 
-def _reweighted(modes: Modes, samples: np.ndarray) -> Split:
+def _reweighted(modes: BeamModes, samples: np.ndarray) -> Split:
     """Iteratively reweighted least squares, from a start that no outlier enters."""
     count, repeats = len(modes.gains), len(samples) > 1 and not modes.capture.redrawn
     start, among = np.zeros(1, complex), BLOCKS if repeats else None
@@ -177,7 +177,7 @@ def _reweighted(modes: Modes, samples: np.ndarray) -> Split:
 
 
 def _weighted_fit(
-    modes: Modes, weights: np.ndarray, weighted: np.ndarray, start: np.ndarray
+    modes: BeamModes, weights: np.ndarray, weighted: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
     normal = LinearOperator(
         (len(start),) * 2, lambda x: modes.project(weights * modes.expand(x)), dtype=complex

@@ -14,7 +14,7 @@ SMALLEST_GAIN = 1e-6
 """Relative to the largest. A fainter mode counts as not measured."""
 
 
-class Modes(NamedTuple):
+class BeamModes(NamedTuple):
     """Orthonormal components of H. Each reaches the samples of all blocks with its own gain.
 
     Here H is K × rx × tx, in time as the samples are. Each of the K has the same modes.
@@ -28,7 +28,7 @@ class Modes(NamedTuple):
     """The smallest H that has these components."""
 
     @classmethod
-    def of(cls, capture: Capture) -> "Modes":
+    def of(cls, capture: Capture) -> "BeamModes":
         gains, analyze, synthesize = (_joint if capture.redrawn else _separable)(capture)
         count = capture.measurements.shape[1]
         return cls(

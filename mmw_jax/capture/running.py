@@ -9,14 +9,13 @@ import numpy as np
 
 from mmw_jax import trial as core
 from mmw_jax.arrays import Link, Paths
-from mmw_jax.engine import checks
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.program import Program
 from mmw_jax.estimators import Estimator, Pilots
 from mmw_jax.estimators.per_subcarrier import for_link
-from mmw_jax.estimators.pooling import most_measurements
+from mmw_jax.inference.observations import most_measurements
 from mmw_jax.operators import KroneckerSensing
-from mmw_jax.parts import replaced
+from mmw_jax.parts import failures, replaced
 from mmw_jax.readers.captures import AXES, Capture
 
 ADAPTIVE_ITERATIONS = 5000
@@ -66,7 +65,7 @@ class Runner(NamedTuple):
         return self.shape[0] * -(-ADAPTIVE_ITERATIONS // self.shape[0])
 
     def run(self, capture: Capture) -> Outcome:
-        with checks.explained("estimator", self.estimator.named_part()):
+        with failures.explained("estimator", self.estimator.named_part()):
             on_host = self.estimator.runs_on_host()
             solve: Any = self._on_host if on_host else self._compiled
             channel, paths, fit = solve(capture)

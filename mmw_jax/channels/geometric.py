@@ -15,8 +15,8 @@ from mmw_jax.channels.base import Channel
 from mmw_jax.fastmath import complex_product, hermitian, product, scaled
 from mmw_jax.operators import Matrix, to_virtual
 from mmw_jax.parts import derived, replaced
+from mmw_jax.parts.values import is_tracer
 from mmw_jax.settings import Fraction, SettingError
-from mmw_jax.values import is_tracer
 
 _FEW_PATHS = 8
 """Up to this, a sum of the paths' own matrices is faster than forming and transforming H."""
@@ -52,9 +52,8 @@ class _Multipath(Channel):
 
     def init(self: Any, key: PRNGKeyArray, link: Link, trial: Int[Array, ""]) -> Rays:
         paths = draw_paths(key, link, self.paths, self.on_grid)
-        if link.band:
-            shares = draws.uniform(draws.stream(key, "delays"), (self.paths,))
-            paths = replaced(paths, delays_ns=self.max_delay_ns * shares)
+        shares = draws.uniform(draws.stream(key, "delays"), (self.paths,))
+        paths = replaced(paths, delays_ns=self.max_delay_ns * shares if link.band else None)
         ends = paths.responses(link)
         roots = self.prepare(link, 0).roots if self.roots is None else self.roots
         return Rays(paths, *(map(product, roots, ends) if roots else ends))

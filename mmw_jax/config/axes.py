@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mmw_jax import parts, values
+from mmw_jax import parts
 from mmw_jax.config.text import Origin, as_list, origin_of
-from mmw_jax.config.tree import GROUPS, Change, Keys, Tree, name_of
-from mmw_jax.parts import Part, type_key
+from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
+from mmw_jax.parts import Part, name_of, type_key, values
 from mmw_jax.results.schema import RESERVED_NAMES
 from mmw_jax.scenario import ARRAY_KEYS
 from mmw_jax.settings import InputError, nearest, plain, suggest

@@ -7,10 +7,11 @@ from typing import Any
 import equinox as eqx
 import jax
 
-from mmw_jax import parts, plugins
+from mmw_jax import parts
 from mmw_jax.config import text
 from mmw_jax.config.axes import Axis
 from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
+from mmw_jax.parts import plugins
 
 
 def render(tree: Tree, sweep: list[Axis]) -> str:

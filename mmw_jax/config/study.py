@@ -1,8 +1,9 @@
 """A whole config, checked and expanded into its rows."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from mmw_jax.config.text import Origin, Problems
 from mmw_jax.config.tree import GROUPS, Change, Keys, Tree
 from mmw_jax.engine.devices import Backend, claim_cores
 from mmw_jax.engine.simulation import Cell
-from mmw_jax.estimators import parameters
+from mmw_jax.estimators.base import prepared
 from mmw_jax.metrics import Clipped, SpectralEfficiency
 from mmw_jax.settings import shown
 
@@ -66,6 +67,8 @@ class Study:
     rows: list[Row]
     resolved: str
     """The config as YAML, with every default filled in."""
+    changed: Callable[[Mapping[str, Any]], "Study"]
+    """The study with further overrides."""
 
     @property
     def shared_axes(self) -> list[Axis]:
@@ -79,6 +82,10 @@ def load(source: Source, set: Overrides = None, untrained: str | None = None) ->
 
     Raises one `ConfigError` that lists every problem.
     """
+    return _load(source, untrained, set if isinstance(set, Mapping | str | None) else list(set))
+
+
+def _load(source: Source, untrained: str | None, *overrides: Overrides) -> Study:
     claim_cores()  # A plug-in may start JAX as it loads.
     name, problems = "experiment", Problems("The experiment")
     content: Any = vars(source) if isinstance(source, Experiment) else source
@@ -95,7 +102,8 @@ def load(source: Source, set: Overrides = None, untrained: str | None = None) ->
     tree.fill((), content, Origin())
     _, written, origin = tree.entries.pop(("sweep",), ((), None, Origin()))
     editor = Editor(tree, [*axes.from_lists(tree), *axes.read(written, origin, tree)])
-    editor.apply(set)
+    for changes in overrides:
+        editor.apply(changes)
     if untrained is not None:
         editor.keep_untrained(untrained)
     axes.check(tree, sweep := editor.sweep)
@@ -111,7 +119,8 @@ def load(source: Source, set: Overrides = None, untrained: str | None = None) ->
     if len({(row.index, row.name) for row in rows}) < len(rows):
         problems.add("estimators", Origin(), "two rows get the same name.")
     problems.check()
-    return Study(name, tree, sweep, rows, resolved.render(tree, sweep))
+    changed = functools.partial(_load, source, untrained, *overrides)
+    return Study(name, tree, sweep, rows, resolved.render(tree, sweep), changed)
 
 
 def _own(sweep: list[Axis], label: str | None) -> list[Axis]:
@@ -137,11 +146,12 @@ def _rows(tree: Tree, sweep: list[Axis]) -> Iterator[Row]:
         names = [name for name in point.settings(()) if point.has((name,))]
         given = {name: point.value((name,)) for name in names}
         shared = {k: given.pop(k) for k in names if k in parts.settings(scenario.ScenarioSettings)}
+        shared["impairments"] = {at[1]: point.value(at) for at in _places(point, "impairments")}
         checked, faults = parts.check_settings(Experiment, given)
         point.report((), faults)
         chosen, built = Experiment(**checked), None
         with point.reporting():
-            built = scenario.build(shared, prepare)
+            built = scenario.Scenario(**scenario.build(shared, prepare))
         metrics = _metrics(point, chosen.data_streams, built, prepare)
         for label, own in own_axes.items():
             at = ("estimators", label)
@@ -157,23 +167,27 @@ def _rows(tree: Tree, sweep: list[Axis]) -> Iterator[Row]:
                     if "iterations" not in dict(faults):
                         estimator.block_count(chosen.iterations)
                     if built:
-                        estimator = estimator.with_step_size(chosen.step_size, built)
-                        ready = prepare(estimator, built.link, int(built.seed))
-                        ready = parameters.restored(estimator, ready)
+                        ready = prepared(
+                            estimator.for_scenario(built, chosen.step_size), built, prepare
+                        )
                         rest = metrics, chosen.keep_estimates, chosen.precision
                         cell = Cell(built, ready, chosen.iterations, *rest)
                         values = {a.name: a.labels[i] for a, i in zip(own, position, strict=True)}
                         yield Row(index, label, values, cell, chosen.trials, changed)
 
 
+def _places(tree: Tree, group: str) -> list[Keys]:
+    """Where the group's parts are, but for those whose type was refused."""
+    return [(group, label) for label in tree.labels(group) if tree.has((group, label))]
+
+
 def _metrics(
     tree: Tree, streams: int | None, built: Any, prepare: parts.Preparer
 ) -> dict[str, Any]:
-    places: list[Keys] = [("metrics", label) for label in tree.labels("metrics")]
-    given = {at[1]: (at, tree.value(at)) for at in places if tree.has(at)}
+    given = {at[1]: (at, tree.value(at)) for at in _places(tree, "metrics")}
     if streams:  # The top-level key stands for this metric.
         given.setdefault("spectral_efficiency", ((), {"type": SpectralEfficiency}))
-    if built and built.adc.quantises:
+    if built and not built.adc.is_transparent():
         given.setdefault("clipped", ((), {"type": Clipped}))
     found = {}
     for label, (at, value) in given.items():

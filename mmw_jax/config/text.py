@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from mmw_jax import values
+from mmw_jax.parts import values
 from mmw_jax.settings import InputError, nearest
 
 MAX_AXIS = 10_000

@@ -2,27 +2,32 @@
 
 import contextlib
 import copy
-import inspect
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mmw_jax import parts, values
+from mmw_jax import parts
 from mmw_jax.config.experiment import DEFAULT_TRIALS, Experiment
 from mmw_jax.config.text import Origin, Problems, origin_of
 from mmw_jax.estimators import Estimator, Schedule
+from mmw_jax.impairments import Impairment
 from mmw_jax.metrics import Metric
-from mmw_jax.parts import Part, Setting, type_key
+from mmw_jax.parts import Part, Setting, type_key, values
 from mmw_jax.settings import Faults, InputError, plain, suggest
 
 Keys = tuple[str, ...]
 
-GROUPS: dict[Keys, Any] = {("estimators",): Estimator, ("metrics",): Metric}
+GROUPS: dict[Keys, Any] = {
+    ("estimators",): Estimator,
+    ("metrics",): Metric,
+    ("impairments",): Impairment,
+}
 """The sections that hold parts under labels."""
 PLACES: dict[str, Any] = {k: s.kind for k, s in parts.settings(Experiment).items() if s.kind} | {
     "estimators.<label>": Estimator,
     "estimators.<label>.schedule": Schedule,
     "metrics.<label>": Metric,
+    "impairments.<label>": Impairment,
 }
 
 
@@ -256,15 +261,13 @@ class Tree:
         """Replaces all the parts of a group. In a list, a part's label is its type's name."""
         for label in self.labels(at[0]):
             self.drop((*at, label))
-        for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
-            key = type_key(item) if isinstance(item, Mapping) else None
-            has_labels = isinstance(item, Mapping) and (not key or isinstance(item[key], Mapping))
-            for label, settings in item.items() if has_labels else [(name_of(item), item)]:
-                place = origin_of(label, origin)
-                if self.is_section((*at, str(label))):
-                    message = f"lists {label} twice. Give each a label, as in 'a: {{type: lms}}'."
-                    self.problems.add(at[0], place, message)
-                self._labelled_part(at, str(label), settings, place)
+        for label, settings in parts.labelled(value):
+            place = origin_of(label, origin)
+            if self.is_section((*at, str(label))):
+                example = f"'a: {{type: {parts.name_of(settings) or label}}}'"
+                message = f"lists {label} twice. Give each a label, as in {example}."
+                self.problems.add(at[0], place, message)
+            self._labelled_part(at, str(label), settings, place)
         if at == ("estimators",) and not self.labels(at[0]):
             raise InputError("must map labels to settings, such as 'lms: {type: lms}'.")
 
@@ -279,14 +282,3 @@ def _other_place(name: str) -> str:
         return "It belongs at the top level."
     places = [place for place, kind in PLACES.items() if parts.owners(name, kind)]
     return f"It may belong under '{places[0]}'." if places else ""
-
-
-def name_of(part: Any) -> str:
-    """The short name of a part's type, however the part is given."""
-    if isinstance(part, Mapping):
-        part = part.get(type_key(part), "")
-    part = type(part) if isinstance(part, Part) else part
-    if inspect.isclass(part) and parts.is_built_in(part):
-        return parts.type_name(part)
-    part = getattr(part, "func", part)  # A functools.partial.
-    return getattr(part, "__name__", str(part).rpartition(":")[2])

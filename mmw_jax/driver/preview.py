@@ -66,6 +66,7 @@ def notes(plan: Plan) -> list[str]:
     parts = []
     for cell in (task.cell for task in plan.tasks):
         parts += [cell.scenario.channel, cell.scenario.training, cell.scenario.noise]
+        parts += cell.scenario.impairments.values()
         parts += [cell.estimator.named_part(), *cell.metrics.values()]
     return list(dict.fromkeys(filter(None, (part.describe() for part in parts))))
 

@@ -23,9 +23,9 @@ from mmw_jax.engine.cache import programs_kept
 from mmw_jax.engine.fingerprint import Fingerprints
 from mmw_jax.engine.plan import Plan, Task
 from mmw_jax.engine.store import Store
+from mmw_jax.parts.tracing import Structure, has_user_code
 from mmw_jax.results import dataset, schema
 from mmw_jax.settings import Faults, SettingError
-from mmw_jax.tracing import Structure, has_user_code
 
 MAX_RESULT_VALUES = 10**8
 

@@ -15,11 +15,11 @@ from typing import Any
 
 import equinox as eqx
 
-from mmw_jax import plugins, theory, tracing
+from mmw_jax import theory
 from mmw_jax.engine import predictions, simulation
 from mmw_jax.engine.simulation import Cell, Model
-from mmw_jax.parts import is_built_in
-from mmw_jax.tracing import Structure
+from mmw_jax.parts import is_built_in, plugins, tracing
+from mmw_jax.parts.tracing import Structure
 
 
 class Unidentified(Exception):
@@ -62,7 +62,7 @@ class Fingerprints:
         """A hash of the traced program, and the number of its calls to the host."""
         if (key := (Structure.of(model), precision)) not in self._programs:
             with tracing.numerics(precision):
-                traced = tracing.trace(simulation.whole, model)
+                traced = tracing.trace(simulation.traced_trial, model)
             steps = [step.primitive.name for jaxpr in tracing.jaxprs(traced) for step in jaxpr.eqns]
             callbacks = sum("callback" in name and "debug" not in name for name in steps)
             self._programs[key] = tracing.program_digest(traced), callbacks

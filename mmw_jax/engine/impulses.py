@@ -23,7 +23,7 @@ def are_unsampled(cell: Cell, trials: int) -> bool:
     """Whether the noise's variance is infinite, or lies mostly in impulses that seldom occur."""
     noise: Any = cell.scenario.noise
     link = cell.scenario.link
-    if link.band and noise.mixture() is None and noise.is_uncorrelated():
+    if noise.mixture() is None and noise.is_uncorrelated():
         # Impulses between samples are as rare and as strong as those on them.
         noise = noise.prepare(link.narrowband, cell.scenario.seed)
     if noise.has_infinite_variance() or (mixture := noise.mixture()) is None:

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from annotated_types import Ge, Lt
 
-from mmw_jax import tracing, values
 from mmw_jax.engine import devices
 from mmw_jax.engine.cache import programs_kept
 from mmw_jax.engine.program import Program
+from mmw_jax.parts import tracing, values
 from mmw_jax.settings import Faults, InputError
 
 _BYTES_PER_COEFFICIENT = 32

@@ -22,9 +22,9 @@ from mmw_jax.engine.predictions import Predictor
 from mmw_jax.engine.program import CHUNK_COEFFICIENTS, coefficients
 from mmw_jax.engine.simulation import Cell, Simulation
 from mmw_jax.engine.store import Store, decode, encode
+from mmw_jax.parts.tracing import Structure
 from mmw_jax.results import statistics, verdicts
 from mmw_jax.results.outcomes import Outcomes
-from mmw_jax.tracing import Structure
 
 MAX_POINTS_PER_BATCH = 16
 BATCHES_AHEAD = 8

@@ -14,10 +14,10 @@ from mmw_jax.engine.overlap import Background
 from mmw_jax.engine.program import Program
 from mmw_jax.engine.simulation import Cell
 from mmw_jax.host import one_blas_thread
+from mmw_jax.parts.tracing import numerics
 from mmw_jax.results.outcomes import CURVE_TRIALS
 from mmw_jax.results.statistics import decibels
 from mmw_jax.scenario import Scenario
-from mmw_jax.tracing import numerics
 from mmw_jax.trial import recorded_iterations
 
 MAX_ENTRIES = 2**24
@@ -38,7 +38,7 @@ def _program(scenario: Scenario, devices: Devices) -> Program:
 
 def _drawn(scenario: Scenario, trial: jax.Array) -> tuple[Any, ...]:
     state = scenario.init(trial)
-    paths = scenario.channel.true_paths(state.channel)
+    paths = scenario.true_paths(state)
     return scenario.truth(state), state.sensing.combiner, state.sensing.precoder, paths
 
 

@@ -14,8 +14,8 @@ from jax.sharding import PartitionSpec
 from mmw_jax.engine.devices import TRIAL_AXIS, Devices
 from mmw_jax.engine.overlap import Background, call, executable, wait
 from mmw_jax.host import one_blas_thread
+from mmw_jax.parts.tracing import Structure, has_user_code, numerics, traced_leaves
 from mmw_jax.scenario import Scenario
-from mmw_jax.tracing import Structure, has_user_code, numerics, traced_leaves
 
 # Coefficients in flight on a device. A CPU core wants them in its cache; an accelerator wants
 # enough to hide its launches, and few enough that a lost chunk costs seconds.
@@ -227,11 +227,11 @@ def _mapped(
 
     axes = [0 if v else None for v in varying], None, *rest
     by_point = jax.vmap(one, axes, axis_size=points) if points > 1 else alone
-    split, whole = PartitionSpec(TRIAL_AXIS), PartitionSpec()
+    split, replicated = PartitionSpec(TRIAL_AXIS), PartitionSpec()
     return jax.shard_map(
         jax.vmap(by_point, (None, 0, *rest)),
         mesh=devices.mesh,
-        in_specs=(whole, split, *(split,) * carried, *(whole,) * shared),
+        in_specs=(replicated, split, *(split,) * carried, *(replicated,) * shared),
         out_specs=split,
         check_vma=False,
     )

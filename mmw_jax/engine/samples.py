@@ -12,15 +12,13 @@ import jax
 import numpy as np
 from scipy import spatial
 
-from mmw_jax import tracing
 from mmw_jax.estimators import parameters
-from mmw_jax.parts import Part
+from mmw_jax.parts import Part, tracing
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import SettingError
 
 PROJECTIONS = 4
 _TOLERANCE = 1e-4
-_NOISE_SAMPLES = 1000
 
 
 def _signatures(samples: np.ndarray) -> np.ndarray:
@@ -36,7 +34,7 @@ def channels(scenario: Scenario, most: int | None = None) -> np.ndarray:
     trials = np.arange(min(count, most or count), dtype=np.int32)
     if not count:
         return np.zeros((0, 2 * PROJECTIONS))
-    return _signatures(np.asarray(_channels(scenario.channels_and_beams(), trials)))
+    return _signatures(np.asarray(_channels(scenario.nominal_channels(), trials)))
 
 
 @eqx.filter_jit
@@ -45,9 +43,9 @@ def _channels(scenario: Scenario, trials: Any) -> jax.Array:
 
 
 def recordings(scenario: Scenario) -> np.ndarray:
-    """The signature of its noise recording, which every trial replays, if it has one."""
-    samples = scenario.noise.recorded()
-    return _signatures(np.zeros((0, 1)) if samples is None else samples[None, :_NOISE_SAMPLES])
+    """The signature of the noise that every trial replays, if any, then of all that overlaps it."""
+    marks = [_signatures(samples[None]) for samples in scenario.noise.recorded()]
+    return np.concatenate([np.zeros((0, 2 * PROJECTIONS)), *marks])
 
 
 def are_among(signatures: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -63,7 +61,8 @@ def check_unseen(scenario: Scenario, estimator: Any, trials: int) -> None:
             raise SettingError(
                 "estimator.weights",
                 f"{path.name} was trained on the noise recording that this sweep would score. "
-                "Train on another, or on another part of it, with --set noise.path=FILE.",
+                "Score the half that it has not seen, by default --set noise.part=first_half, "
+                "or train on another with --set noise.path=FILE.",
             )
         if not len(stored["channels"]):
             continue

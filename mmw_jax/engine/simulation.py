@@ -14,17 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mmw_jax import tracing
 from mmw_jax import trial as core
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.overlap import Background, call
 from mmw_jax.engine.program import CHUNK_COEFFICIENTS, Program, coefficients
 from mmw_jax.host import one_blas_thread
 from mmw_jax.metrics import Metric, columns
+from mmw_jax.parts import tracing
+from mmw_jax.parts.tracing import numerics
 from mmw_jax.results.outcomes import CURVE_TRIALS, WINDOWS, Outcomes
 from mmw_jax.scenario import Scenario, ScenarioState
 from mmw_jax.settings import Faults, SettingError
-from mmw_jax.tracing import numerics
 
 Tick = Callable[[float], None]
 """Called between calls to the device, with the trial-iterations done since the last time."""
@@ -104,10 +104,10 @@ class Cell:
         return found
 
 
-def whole(model: Model, trial: jax.Array) -> tuple[jax.Array, jax.Array]:
+def traced_trial(model: Model, trial: jax.Array) -> tuple[jax.Array, jax.Array]:
     """All that a cell computes, to be traced. For an adaptive estimator, the trial is short."""
     curve, matrices = _solve(model, trial)
-    return curve, _measure((model.scenario, model.metrics), trial, matrices)
+    return curve, _measure((model.scenario, model.metrics, model.blocks or 2), trial, matrices)
 
 
 def _solve(model: Model, trial: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -116,9 +116,10 @@ def _solve(model: Model, trial: jax.Array) -> tuple[jax.Array, jax.Array]:
     return found.curve, jnp.stack([found.channel, found.estimate]).astype(complex)
 
 
-def _measure(model: tuple[Scenario, Any], trial: jax.Array, matrices: jax.Array) -> jax.Array:
-    """The values of all metrics."""
-    named = (core.measure(model[0], metric, trial, *matrices) for metric in model[1])
+def _measure(model: tuple[Scenario, Any, Any], trial: jax.Array, matrices: jax.Array) -> jax.Array:
+    """The values of all metrics, after so many pilot blocks."""
+    scenario = model[0].after_pilots(trial, model[2])
+    named = (core.measure(scenario, metric, trial, *matrices) for metric in model[1])
     return jnp.array([value for one in named for value in columns("", one).values()], float)
 
 
@@ -138,7 +139,7 @@ def _on_zeros(find: Callable[[Any], Any], structure: tracing.Structure, precisio
 def _metric_values(model: tuple[Scenario, Metric]) -> dict[str, Any]:
     matrix = jax.ShapeDtypeStruct(model[0].link.channel_shape, np.complex64)
     # A new function each time, as JAX would else reuse the trace of users' code that has changed.
-    return eqx.filter_eval_shape(lambda *given: core.measure(*given), *model, 0, matrix, matrix)
+    return eqx.filter_eval_shape(lambda *given: core.measure(*given), *model, 0, matrix, matrix, 1)
 
 
 def largest_array(model: Model, precision: str) -> int:
@@ -147,7 +148,7 @@ def largest_array(model: Model, precision: str) -> int:
 
 
 def _largest_array(model: Model) -> int:
-    return tracing.largest_array(tracing.trace(whole, model))
+    return tracing.largest_array(tracing.trace(traced_trial, model))
 
 
 def _start_scenario(scenario: Scenario, trial: jax.Array) -> ScenarioState:
@@ -203,9 +204,9 @@ def reduce(
 ) -> Outcomes:
     """Outcomes from errors and channel powers, each trials × recorded iterations."""
     errors = np.where(np.isfinite(errors), errors, np.inf).astype(float)
-    last, windows = core.fifth(recorded), np.full((len(trial), WINDOWS), np.nan)
+    last, windows = core.steady_window(recorded), np.full((len(trial), WINDOWS), np.nan)
     if len(recorded) > WINDOWS:
-        late = errors[:, -max(WINDOWS, np.sum(last | core.fifth(recorded, 4))) :]
+        late = errors[:, -max(WINDOWS, core.steady_window(recorded, 2).sum()) :]
         windows = np.stack([part.mean(axis=1) for part in np.array_split(late, WINDOWS, 1)], 1)
     return Outcomes(
         trial,
@@ -245,7 +246,7 @@ class Simulation(Program):
         # The scenario's first state and the metrics are programs that all estimators share.
         self.scenarios = Program([c.scenario for c in cells], 1, devices, precision, one_block=True)
         self.start_scenario = self.scenarios.jitted(_start_scenario)
-        judged = [(cell.scenario, cell.model.metrics) for cell in cells]
+        judged = [(cell.scenario, cell.model.metrics, np.int32(cell.blocks)) for cell in cells]
         self.metrics = Program(judged, 1, devices, precision, one_block=True)
         self.measure = self.metrics.jitted(_measure, 1)
         self.solve, self.start_estimator = self.jitted(_solve), self.jitted(start_estimator)

@@ -3,17 +3,16 @@
 import abc
 import inspect
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 from jaxtyping import PRNGKeyArray
 
 from mmw_jax.arrays import Link
 from mmw_jax.estimators import parameters
-from mmw_jax.estimators.pilots import Pilots
-from mmw_jax.operators import Block, Matrix, Sensing, from_virtual
+from mmw_jax.inference.pilots import Pilots
+from mmw_jax.operators import Block, Matrix, Sensing
 from mmw_jax.parts import (
     Part,
     for_theory,
@@ -24,12 +23,9 @@ from mmw_jax.parts import (
     settings_of,
     shared,
 )
+from mmw_jax.parts.values import is_tracer
 from mmw_jax.scenario import Scenario
 from mmw_jax.settings import Count, SettingError
-
-if TYPE_CHECKING:
-    from mmw_jax.estimators.filter import WeightedUpdate
-    from mmw_jax.estimators.robust_nomp import PathFit
 
 DEFAULT_STEP_SIZE = 7e-3
 
@@ -60,16 +56,10 @@ class Estimator(Part):
             cls.__annotations__ = hints | {name: ClassVar[Any]}
         super().__init_subclass__(**options)
 
-    @classmethod
-    def _from_function(cls, function: Callable[..., Any]) -> type:
-        from mmw_jax.estimators.numpy_function import numpy_estimator  # It builds on this module.
-
-        return numpy_estimator(function)
-
-    def with_step_size(self, step_size: float | None, scenario: Scenario | None) -> "Estimator":
-        """The estimator that runs, with that step size or the default where it sets none."""
+    def for_scenario(self, scenario: Scenario | None, step_size: float | None) -> "Estimator":
+        """The estimator that runs there. `step_size` is the experiment's, if it sets one."""
         changes: dict[str, Any] = {
-            name: inner.with_step_size(step_size, scenario) for name, inner in self._inner().items()
+            name: inner.for_scenario(scenario, step_size) for name, inner in self._inner().items()
         }
         if settings_of(self).get("step_size", 0) is None:
             changes["step_size"] = default_step(scenario) if step_size is None else step_size
@@ -77,7 +67,13 @@ class Estimator(Part):
 
     def prepare(self, link: Link, seed: int) -> Part:
         link = link if self.wideband else link.narrowband
-        return replaced(self, **{k: prepared(one, link, seed) for k, one in self._inner().items()})
+        return replaced(
+            self,
+            **{
+                k: parameters.restored(one, one.prepare(link, seed))
+                for k, one in self._inner().items()
+            },
+        )
 
     def describe(self) -> str | None:
         return self._loaded
@@ -113,12 +109,12 @@ class Estimator(Part):
         return False
 
     @for_theory
-    def weighted_update(self) -> "WeightedUpdate | None":
-        """Its update, if that is ĥ ← ĥ + μ·Θ⊙e from ĥ = 0."""
+    def weighted_update(self) -> Any:
+        """Its `WeightedUpdate`, if that is ĥ ← ĥ + μ·Θ⊙e from ĥ = 0."""
         return None
 
-    def fit_paths(self, pilots: Pilots) -> "PathFit | None":
-        """The paths and the noise behind its estimate, if it finds such."""
+    def fit_paths(self, pilots: Pilots) -> Any:
+        """The `PathFit` behind its estimate, if it finds paths."""
         return None
 
     def float64_reason(self, scenario: Scenario, iterations: int) -> str | None:
@@ -136,9 +132,6 @@ class Estimator(Part):
 class AdaptiveEstimator(Estimator):
     """An estimator that takes one block at a time, and so has a learning curve."""
 
-    refuses_some_pilots: ClassVar[bool] = False
-    """Set by one whose `init_from` may raise `SettingError`. A run tries that before it starts."""
-
     @abc.abstractmethod
     def init(self, sensing: Sensing, key: PRNGKeyArray) -> Any:
         """The state before the first block."""
@@ -155,21 +148,12 @@ class AdaptiveEstimator(Estimator):
     def estimate(self, state: Any, link: Link) -> Matrix:
         """Ĥ."""
 
-    def virtual_estimate(self, state: Any, link: Link) -> Matrix | None:
-        """Ĥ in the DFT beams of both ends, if it keeps that. Its error is then taken directly."""
+    def virtual_pair(self, state: Any, truth: Matrix, link: Link) -> tuple[Matrix, Matrix] | None:
+        """Two arrays that differ as H and Ĥ do, if it can give them faster than those.
+
+        `truth` is the time samples of the virtual channel.
+        """
         return None
-
-    def keeps_time_samples(self, link: Link) -> bool:
-        """Whether `virtual_estimate` gives `link.to_time` of that, which has the same error."""
-        return False
-
-    def _by_subcarrier(self, kept: Matrix, link: Link) -> Matrix:
-        return link.to_subcarriers(kept) if self.keeps_time_samples(link) else kept
-
-    def _from_virtual(self, state: Any, link: Link) -> Matrix:
-        """`estimate`, for one that has a `virtual_estimate`."""
-        kept: Any = self.virtual_estimate(state, link)
-        return from_virtual(link, self._by_subcarrier(kept, link))
 
     def is_adaptive(self) -> bool:
         return True
@@ -234,10 +218,15 @@ def as_estimator(
     >>> as_estimator("lms").step_size, as_estimator("lms", fine).step_size
     (0.007, 0.00175)
     """
-    estimator = make(Estimator, value).with_step_size(step_size, scenario)  # type: ignore[type-abstract]
-    return prepared(estimator, scenario.link, scenario.seed) if scenario else estimator
+    estimator = make(Estimator, value).for_scenario(scenario, step_size)  # type: ignore[type-abstract]
+    return prepared(estimator, scenario) if scenario else estimator
 
 
-def prepared(estimator: Estimator, link: Link, seed: int) -> Any:
-    """The estimator after its `prepare`, which may make a network, and with its `weights`."""
-    return parameters.restored(estimator, estimator.prepare(link, seed))
+def prepared(estimator: Estimator, scenario: Scenario, prepare: Any = None) -> Any:
+    """The estimator after its `prepare`, which may make a network, and with its `weights`.
+
+    `prepare` is a `parts.Preparer`, if equal estimators are to share that work.
+    """
+    seed = scenario.seed if is_tracer(scenario.seed) else int(scenario.seed)
+    ready = (prepare or type(estimator).prepare)(estimator, scenario.link, seed)
+    return parameters.restored(estimator, ready)

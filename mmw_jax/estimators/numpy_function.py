@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from mmw_jax.estimators.base import BatchEstimator
-from mmw_jax.estimators.pilots import Pilots, checked_estimate
+from mmw_jax.estimators.base import BatchEstimator, Estimator
+from mmw_jax.inference.pilots import Pilots, checked_estimate
 from mmw_jax.operators import Matrix
+from mmw_jax.parts import FROM_FUNCTION
+from mmw_jax.parts.values import is_tracer
 from mmw_jax.settings import InputError, SettingError
-from mmw_jax.values import is_tracer
 
 _GENERATOR = "rng"
 # People write `penalty=0` for a real number, and `rank=2` for a whole one.
@@ -52,7 +53,7 @@ class NumpyEstimator(BatchEstimator):
 
         def call(traced: "NumpyEstimator", seed: Any, *arrays: Any) -> np.ndarray:
             estimate = eqx.combine(jax.tree.map(_on_host, traced), static)._call(seed, *arrays)
-            return np.asarray(checked_estimate(estimate, pilots.sensing), result.dtype)
+            return np.asarray(checked_estimate(estimate, pilots.first_beams), result.dtype)
 
         given = traced, jax.random.key_data(key), *arrays
         if not any(map(is_tracer, jax.tree.leaves(given))):
@@ -99,6 +100,9 @@ def numpy_estimator(function: Callable[..., Any]) -> type[NumpyEstimator]:
             namespace[name] = _field(parameter.default)
     namespace["function"] = staticmethod(function)
     return type(NumpyEstimator)(named.__name__, (NumpyEstimator,), namespace)  # type: ignore[misc]
+
+
+FROM_FUNCTION[Estimator] = numpy_estimator
 
 
 def _field(default: Any) -> Any:

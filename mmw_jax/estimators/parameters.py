@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from mmw_jax.parts import Part, replaced, settings
+from mmw_jax.parts.tracing import has_user_code
 from mmw_jax.settings import SettingError
-from mmw_jax.tracing import has_user_code
 
 FORMAT_VERSION = 1
 PREFIX = "weights/"

@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import AdaptiveEstimator, BatchEstimator
-from mmw_jax.estimators.pilots import Pilots, checked_estimate, narrowband
+from mmw_jax.inference.pilots import Pilots, checked_estimate, narrowband
 from mmw_jax.operators import Block, Matrix, Sensing
 
 
@@ -30,7 +30,7 @@ class _Batch(BatchEstimator):
     def estimate(self, pilots: Pilots, key: PRNGKeyArray) -> Matrix:
         def one(index: Array) -> Matrix:
             own = pilots.subcarrier(index)
-            return checked_estimate(self.each.estimate(own, key), own.sensing)
+            return checked_estimate(self.each.estimate(own, key), own.first_beams)
 
         return jax.vmap(one)(jnp.arange(pilots.link.subcarriers))
 
@@ -42,6 +42,10 @@ class _Adaptive(AdaptiveEstimator):
 
     def init(self, sensing: Sensing, key: PRNGKeyArray) -> Any:
         return sensing.link.over_band(lambda: self.each.init(narrowband(sensing), key))()
+
+    def init_from(self, pilots: Pilots, key: PRNGKeyArray) -> Any:
+        start = jax.vmap(lambda index: self.each.init_from(pilots.subcarrier(index), key))
+        return start(jnp.arange(pilots.link.subcarriers))
 
     def step(self, state: Any, block: Block, key: PRNGKeyArray) -> Any:
         link, sensing = block.sensing.link, narrowband(block.sensing)

@@ -1,4 +1,4 @@
-"""Metrics: what an estimate is worth, beside its squared error."""
+"""Metrics: what an estimate does for the link, beside its squared error."""
 
 from mmw_jax.metrics.base import Metric, columns
 from mmw_jax.metrics.ber import Ber

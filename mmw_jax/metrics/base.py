@@ -23,7 +23,8 @@ class Metric(Part):
     ) -> ArrayLike | Mapping[str, ArrayLike]:
         """One real number from H and Ĥ, both rx × tx, or a mapping from names to several.
 
-        `key` is the same for every estimator in a trial.
+        `key` is the same for every estimator in a trial. `scenario.send` passes data through the
+        link, from the moment at which the pilots end.
         """
 
 

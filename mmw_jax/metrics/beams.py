@@ -6,7 +6,7 @@ from jax import lax
 from jaxtyping import Array, Complex
 
 from mmw_jax.fastmath import orthogonal_part, power, product, scaled
-from mmw_jax.svd import svd
+from mmw_jax.fastmath.svd import svd
 
 Beams = Complex[Array, "subcarriers elements streams"]
 
@@ -29,10 +29,12 @@ def hybrid_beams(ideal: Beams, rf_chains: int) -> tuple[Complex[Array, "elements
 
     empty = jnp.zeros((elements, rf_chains), ideal.dtype)
     basis, analog = lax.scan(add, empty, jnp.arange(rf_chains))
-    return analog.T, jax.vmap(_orthonormal)(product(basis, product(basis.conj().T, ideal)))
+    return analog.T, jax.vmap(orthonormal)(product(basis, product(basis.conj().T, ideal)))
 
 
-def _orthonormal(columns: Complex[Array, "elements streams"]) -> Complex[Array, "elements streams"]:
+def orthonormal(columns: Complex[Array, "elements streams"]) -> Complex[Array, "elements streams"]:
+    """Gram–Schmidt. A column that adds nothing becomes zero."""
+
     def add(index: Array, basis: Array) -> Array:
         return _with_column(basis, index, columns[:, index], least=0)
 

@@ -1,7 +1,7 @@
 """What an estimate's error costs: the bits that are lost through beams and an equaliser from it."""
 
 import math
-from typing import Annotated, ClassVar, Literal, final
+from typing import Annotated, Any, ClassVar, Literal, final
 
 import equinox as eqx
 import jax
@@ -13,12 +13,12 @@ from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
 from mmw_jax import draws
 from mmw_jax.arrays import Link
 from mmw_jax.fastmath import product
+from mmw_jax.fastmath.svd import strongest_mode
 from mmw_jax.metrics.base import Metric
 from mmw_jax.metrics.beams import hybrid_beams
 from mmw_jax.operators import Matrix
 from mmw_jax.parts import replaced
 from mmw_jax.scenario import Scenario
-from mmw_jax.svd import strongest_mode
 
 BITS_PER_PART = {"qpsk": 1, "16qam": 2, "64qam": 3}
 FRAME = 256
@@ -31,8 +31,8 @@ Gains = Complex[Array, "subcarriers"]
 class Ber(Metric):
     """The uncoded bit error rate with beams and an equaliser from Ĥ, and as `perfect` from H.
 
-    One stream of Gray-coded symbols with a mean power of 1 passes the true channel, the
-    experiment's noise with its impulses, and the ADC. Each subcarrier is then divided by wᴴ·Ĥ·f.
+    One stream of Gray-coded symbols with a mean power of 1 takes the pilots' signal path, with
+    its motion, impairments, impulses and ADC. Each subcarrier is then divided by wᴴ·Ĥ·f.
     Both values, and all estimators, have the same data and noise.
     """
 
@@ -53,50 +53,61 @@ class Ber(Metric):
             scenario = replaced(scenario, snr_db=self.snr_db)
         both = jnp.stack([estimate, channel]).reshape(2, -1, *link.shape)
         both = jnp.where(jnp.isfinite(both).all(axis=(1, 2, 3), keepdims=True), both, 0)
-        gains = _both_gains(both, link)
         places = jnp.arange(math.ceil(self.symbols / frames))
 
-        def send(frame: Array) -> Array:
-            own = draws.fold_in(draws.stream(key, "data"), frame)
-            errors = jax.vmap(lambda a, b: self._errors(a, b, len(places), scenario, own))(*gains)
-            return jnp.where(frame * len(places) + places < self.symbols, errors, 0).sum(axis=1)
+        def rate(combiner: Array, precoder: Array, assumed: Gains) -> Float[Array, ""]:
+            def send(clock: Any, frame: Array) -> tuple[Any, Array]:
+                own = draws.fold_in(draws.stream(key, "data"), frame)
+                sent, symbols = self._draw(own, (*link.band, 1, len(places)))
+                received = scenario.send(channel, combiner, precoder, symbols, own, clock)
+                errors = self._errors(sent, link.to_subcarriers(received.samples), assumed)
+                counted = frame * len(places) + places < self.symbols
+                return received.clock, jnp.where(counted, errors, 0).sum()
 
-        bits = 2 * BITS_PER_PART[self.modulation] * link.subcarriers * self.symbols
-        value, perfect = lax.map(send, jnp.arange(frames)).astype(float).sum(axis=0) / float(bits)
+            errors = lax.scan(send, scenario.now, jnp.arange(frames))[1].astype(float).sum()
+            return errors / (2.0 * BITS_PER_PART[self.modulation] * link.subcarriers * self.symbols)
+
+        value, perfect = jax.vmap(rate)(*_both_beams(both, link))
         return {"value": value, "perfect": perfect}
 
-    def _errors(
-        self, assumed: Gains, actual: Gains, symbols: int, scenario: Scenario, key: PRNGKeyArray
-    ) -> Int[Array, " symbols"]:
+    @property
+    def _grid(self) -> tuple[int, float]:
+        """The levels of each part, and the distance between two."""
+        levels = 2 ** BITS_PER_PART[self.modulation]
+        return levels, math.sqrt(6 / (levels**2 - 1))
+
+    def _draw(self, key: PRNGKeyArray, shape: draws.Shape) -> tuple[Int[Array, "2 ..."], Array]:
+        """The level of each part, and the symbols."""
+        levels, spacing = self._grid
+        sent = (levels * draws.uniform(key, (2, *shape))).astype(jnp.int32)
+        return sent, lax.complex(*(spacing * (sent.astype(float) - (levels - 1) / 2)))
+
+    def _errors(self, sent: Array, received: Array, assumed: Gains) -> Int[Array, " symbols"]:
         """The wrong bits in each symbol of a frame."""
-        link, levels = scenario.link, 2 ** BITS_PER_PART[self.modulation]
-        spacing, centre = math.sqrt(6 / (levels**2 - 1)), (levels - 1) / 2
-        sent = (levels * draws.uniform(key, (2, link.subcarriers, symbols))).astype(jnp.int32)
-        signal = actual[:, None] * lax.complex(*(spacing * (sent.astype(float) - centre)))
-        received = scenario.with_noise(link.to_time(signal.reshape(*link.band, 1, symbols)), key)
-        if quantiser := scenario.adc.quantiser(received):
-            received = quantiser(received)
-        inverse = jnp.where(assumed != 0, 1 / assumed, 0)
-        found = inverse[:, None] * link.to_subcarriers(received).reshape(-1, symbols)
+        levels, spacing = self._grid
+        found = jnp.where(assumed != 0, 1 / assumed, 0)[:, None] * received.reshape(
+            len(assumed), -1
+        )
         places = jnp.floor(jnp.nan_to_num(jnp.stack([found.real, found.imag])) / spacing)
-        wrong = sent ^ (places + levels / 2).clip(0, levels - 1).astype(jnp.int32)
+        decided = (places + levels / 2).clip(0, levels - 1).astype(jnp.int32)
+        wrong = sent.reshape(decided.shape) ^ decided
         return lax.population_count(wrong ^ (wrong >> 1)).sum(axis=(0, 1))
 
 
 @eqx.filter_jit  # A run's check and its program then share one trace.
-def _both_gains(both: Array, link: Link) -> tuple[Array, Array]:
-    return jax.vmap(lambda known: _gains(known, both[1], link))(both)
+def _both_beams(both: Array, link: Link) -> tuple[Array, Array, Gains]:
+    return jax.vmap(lambda known: _beams(known, link))(both)
 
 
-def _gains(known: Array, channel: Array, link: Link) -> tuple[Gains, Gains]:
-    """wᴴ·known·f and wᴴ·H·f, for one pair of unit beams that suits all subcarriers of `known`."""
+def _beams(known: Array, link: Link) -> tuple[Array, Array, Gains]:
+    """One pair of unit beams w and f that suits all subcarriers of `known`, and wᴴ·known·f."""
     rx = strongest_mode(known.swapaxes(0, 1).reshape(link.rx.size, -1))
     ends = rx, strongest_mode(product(rx.conj(), known).conj().T)
 
-    def hybrid(ideal: Array) -> Array:
-        return hybrid_beams(ideal[None, :, None], link.rf_chains)[1].ravel()
+    def hybrid(ideal: Array, chains: int = link.rx_rf_chains) -> Array:
+        return hybrid_beams(ideal[None, :, None], chains)[1][0]
 
-    alike = link.rx.size == link.tx.size  # Then one copy of the code is compiled for both.
-    combiner, precoder = jax.vmap(hybrid)(jnp.stack(ends)) if alike else map(hybrid, ends)
-    assumed, actual = product(combiner.conj(), jnp.stack([known, channel]), precoder)
-    return assumed, actual
+    # One copy of the code is compiled for two ends that are alike.
+    alike = (link.rx.size, link.rx_rf_chains) == (link.tx.size, link.tx_rf_chains)
+    w, f = jax.vmap(hybrid)(jnp.stack(ends)) if alike else map(hybrid, ends, link.chains)
+    return w, f, product(w.conj().T, known, f).ravel()

@@ -21,7 +21,8 @@ class Clipped(Metric):
     def measure(
         self, channel: Matrix, estimate: Matrix, scenario: Scenario, key: PRNGKeyArray
     ) -> Float[Array, ""]:
-        sensing = scenario.training.draw(stream(key, "beams"), scenario.link)
-        block = scenario.with_noise(scenario.link.to_time(sensing.measure(channel)), key)
-        quantiser = scenario.adc.quantiser(block)
-        return quantiser.clips(block).mean() if quantiser else jnp.zeros(())
+        beams = scenario.training.sensing(stream(key, "beams"), scenario.link)
+        shape = *scenario.link.band, beams.shape[1], beams.shape[1]
+        pilots = jnp.broadcast_to(jnp.eye(beams.shape[1], dtype=complex), shape)
+        block = scenario.send(channel, beams.combiner, beams.precoder, pilots, key)
+        return block.quantiser.clips(block.analog).mean() if block.quantiser else jnp.zeros(())

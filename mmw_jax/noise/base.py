@@ -62,9 +62,13 @@ class Noise(Part):
     def check_block(self, shape: Shape) -> None:
         """Raises `SettingError` if it cannot fill blocks of this shape."""
 
-    def recorded(self) -> np.ndarray | None:
-        """The samples that all trials replay, if there are such."""
-        return None
+    def recorded(self) -> list[np.ndarray]:
+        """If all trials replay the same samples: a mark of those, then marks that overlap them."""
+        return []
+
+    def split(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """If they do: the settings that a sweep must change, and those to tune or train with."""
+        return {}, {}
 
     def shared_chains(self, link: Link) -> int:
         """How many neighbouring receive beams share each draw of the variance.

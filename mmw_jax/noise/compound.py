@@ -21,7 +21,7 @@ class CompoundGaussian(Noise):
     """CN(0, V) with a random V. What V has above the background's 1 is an impulse."""
 
     hits: Literal["chain", "all_chains"] = shared("chain")
-    """Whether an impulse hits one RF chain, or all `rf_chains` that are sampled together."""
+    """Whether an impulse hits one RF chain, or all receive chains that are sampled together."""
     timing: Literal["sample", "continuous"] = shared("sample")
     """With several `subcarriers`: whether an impulse falls on a time sample, or between two."""
     narrowband: bool | None = derived()
@@ -36,7 +36,7 @@ class CompoundGaussian(Noise):
         return self if self.timing == "sample" else replaced(self, narrowband=not link.band)
 
     def shared_chains(self, link: Link) -> int:
-        return link.rf_chains if self.hits == "all_chains" else 1
+        return link.rx_rf_chains if self.hits == "all_chains" else 1
 
     def step(
         self, state: Any, key: PRNGKeyArray, shape: Shape

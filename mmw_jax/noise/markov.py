@@ -12,8 +12,8 @@ from mmw_jax import draws
 from mmw_jax.fastmath import stored
 from mmw_jax.noise.base import as_matrix
 from mmw_jax.noise.compound import CompoundGaussian, rare_events
+from mmw_jax.parts.values import is_tracer
 from mmw_jax.settings import SettingError
-from mmw_jax.values import is_tracer
 
 
 @final

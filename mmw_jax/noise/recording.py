@@ -3,7 +3,7 @@
 import functools
 import math
 from pathlib import Path
-from typing import Any, NamedTuple, Self, final
+from typing import Any, Literal, NamedTuple, Self, final
 
 import jax
 import jax.numpy as jnp
@@ -54,6 +54,10 @@ class Recording(Noise):
     """The array to read, if the file holds several."""
     background: Positive | None = None
     """The background's variance E|w|², in the file's units. Default: measured from the samples."""
+    part: Literal["all", "first_half", "second_half"] = "all"
+    """The samples to replay. `tune` and `train` take the half that a sweep leaves."""
+    marks: Any = derived()
+    """The first samples of the file, and those on both sides of its middle."""
     samples: Any = derived()
     """With a background variance of 1."""
     mean_power: Any = derived()
@@ -80,6 +84,18 @@ class Recording(Noise):
                 f"background's RMS is {rms:.3g}. If it is corrupt, set it to zero, which drops it",
             )
         samples /= rms
+        middle = len(samples) // 2
+        marks = {
+            "all": samples,
+            "first_half": samples[middle - 1 :: -1],
+            "second_half": samples[middle:],
+        }
+        marks = {name: marks[name][:FEWEST_SAMPLES].astype(np.complex64) for name in marks}
+        kept = {"first_half": slice(middle), "second_half": slice(middle, None)}.get(self.part)
+        if kept:
+            samples, places = samples[kept], places[kept]
+            strongest = f"sample {places[np.abs(samples).argmax()]} (counted from 0)"
+            gaps += f" (its {self.part.replace('_', ' ')})"
         power, stored = float(np.mean(np.abs(samples) ** 2)), samples.astype(np.complex64)
         objection = _why_not_white(stored, strongest)
         description = (
@@ -91,7 +107,12 @@ class Recording(Noise):
             "recording only"
         )
         return replaced(
-            self, samples=stored, mean_power=power, white=not objection, description=description
+            self,
+            marks=marks,
+            samples=stored,
+            mean_power=power,
+            white=not objection,
+            description=description,
         )
 
     def _read(self) -> Self:
@@ -124,8 +145,13 @@ class Recording(Noise):
         samples = jnp.asarray(self.samples)[places].astype(complex) * phase
         return samples.reshape(shape[::-1]).T, cursor._replace(played=cursor.played + block)
 
-    def recorded(self) -> np.ndarray:
-        return self._read().samples
+    def recorded(self) -> list[np.ndarray]:
+        marks = self._read().marks
+        return [marks[self.part], *(marks[k] for k in marks if "all" in (k, self.part))]
+
+    def split(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        other = "first_half" if self.part == "second_half" else "second_half"
+        return {"part": "first_half"} if self.part == "all" else {}, {"part": other}
 
     def total_variance(self) -> Float[Array, ""] | float:
         return self._read().mean_power

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from scipy import special
 
-from mmw_jax.arrays import Geometry, Link, Paths
-from mmw_jax.frontend import Adc
+from mmw_jax.adc import Adc
+from mmw_jax.arrays import Link, Paths
 from mmw_jax.noise import Mixture
 from mmw_jax.scenario import Scenario
 from mmw_jax.theory import quantised
@@ -67,16 +67,18 @@ def cramer_rao_bound(scenario: Scenario, draws: Draws, blocks: int) -> float | N
 
     Behind an ADC, each sample has the information of its cell, which depends on where it lies.
 
-    It is None without true paths or a known noise law, for a moving channel, for several blocks
-    with redrawn beams, for an ADC with impulses that hit several chains, and where a draw's
-    measurements leave its H undetermined.
+    It is None without true paths or a known noise law, with an impairment, for a moving channel,
+    for several blocks with redrawn beams, for an ADC with impulses that hit several chains, and
+    where a draw's measurements leave its H undetermined.
     """
     noise, link = noise_mixture(scenario), scenario.link
     if noise is None or scenario.channel.moves or (scenario.training.redrawn and blocks > 1):
         return None
+    if not all(part.is_transparent() for part in scenario.impairments.values()):
+        return None
     beams = draws.combiners.shape[-1]
     shared = min(scenario.noise.shared_chains(link), beams)
-    if scenario.adc.quantises:
+    if not scenario.adc.is_transparent():
         settings: Any = scenario.adc.bits, scenario.adc.agc, *(tuple(x.tolist()) for x in noise)
         bound = _quantised_bound(link, draws, *settings) if shared == 1 else None
         return bound and bound / scenario.distinct_blocks(blocks)
@@ -93,11 +95,11 @@ def _unit_bound(link: Link, draws: Draws, *last: float) -> float | None:
     if not (parameters := _parameters(link, draws)):
         return None
     trials = len(draws.channels)
-    worth = np.sqrt(np.append(np.ones(draws.combiners.shape[-1] - len(last)), last))
+    roots = np.sqrt(np.append(np.ones(draws.combiners.shape[-1] - len(last)), last))
     entries, total = parameters * max(parameters, *link.shape), 0.0
     for part in slices(trials, link.subcarriers * entries):
         paths = jax.tree.map(operator.itemgetter(part), draws.paths)
-        beams = draws.combiners[part] * worth, draws.precoders[part].astype(complex)
+        beams = draws.combiners[part] * roots, draws.precoders[part].astype(complex)
         cost, information = np.zeros((2, len(paths.gains), parameters, parameters))
         # Time samples are a unitary map of the subcarriers, so the information adds over either.
         for band in slices(link.subcarriers, entries):
@@ -144,32 +146,26 @@ def _parameters(link: Link, draws: Draws) -> int:
     return count if count <= MAX_PARAMETERS else 0
 
 
-def _axes(geometry: Geometry) -> list[np.ndarray]:
-    """The standardized element positions along each axis that has more than one."""
-    return [_standardized(axis)[:, None] for axis in geometry.positions.T if axis.any()]
-
-
-def _standardized(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean()) / values.std()
-
-
 def _tangents(link: Link, paths: Paths, band: slice) -> tuple[np.ndarray, np.ndarray]:
     """Factors of ∂H/∂θ_n = rx[:, n]·tx[:, n]ᴴ, each [subcarriers, trials, elements, unknowns].
 
     The bound depends only on what they span, so each is scaled, and centred, to suit rounding.
     """
-    squint = link.squint[band, None, None, None] if link.band else np.ones((1, 1, 1, 1))
-    phase = np.angle(np.asarray(paths.gains, complex))[:, None]
-    if link.band:
-        turns_per_ns = link.frequencies[band, None, None, None] * link.bandwidth_hz * 1e-9
-        phase = phase - 2 * np.pi * turns_per_ns * np.asarray(paths.delays_ns)[:, None]
-    rx = np.exp(1j * (phase - np.pi * squint * (link.rx.positions @ paths.rx_cosines.mT)))
-    tx = np.exp(-1j * np.pi * squint * (link.tx.positions @ paths.tx_cosines.mT))
+
+    def standardized(slopes: np.ndarray) -> np.ndarray:
+        """The rows that vary."""
+        rows = slopes[slopes.std(axis=1) > 0]
+        return (rows - rows.mean(axis=1, keepdims=True)) / rows.std(axis=1, keepdims=True)
+
+    at = np.s_[band, None, None, None]
+    squint, delays = link.squint[at], 0 if paths.delays_ns is None else paths.delays_ns[:, None]
+    phases = np.angle(paths.gains)[:, None] + 2 * np.pi * link.turns_per_ns[at] * delays
+    rx = np.exp(1j * phases) * link.rx.steering(squint * paths.rx_cosines)
+    tx = link.tx.steering(squint * paths.tx_cosines)
     pairs = [(rx, tx), (1j * rx, tx)]
-    pairs += [(1j * squint * axis * rx, tx) for axis in _axes(link.rx)]
-    pairs += [(rx, 1j * squint * axis * tx) for axis in _axes(link.tx)]
-    if link.band:
-        pairs += [(1j * _standardized(link.frequencies)[band, None, None, None] * rx, tx)]
+    pairs += [(1j * squint * x[:, None] * rx, tx) for x in standardized(link.rx.slopes().T)]
+    pairs += [(rx, 1j * squint * x[:, None] * tx) for x in standardized(link.tx.slopes().T)]
+    pairs += [(1j * x[at] * rx, tx) for x in standardized(link.turns_per_ns[None])]
     rx_factors, tx_factors = zip(*pairs, strict=True)
     return np.concatenate(rx_factors, axis=-1), np.concatenate(tx_factors, axis=-1)
 

@@ -39,7 +39,7 @@ def predict(
     changing = scenario.training.redrawn or scenario.channel.moves
     if not (update and update.is_plain) or changing or scenario.observations != "fresh":
         return Prediction()
-    if scenario.adc.quantises:
+    if not all(stage.is_transparent() for stage in scenario.stages):
         return Prediction()
     if variance is None or not math.isfinite(variance) or not (modes := find_modes(link, draws)):
         return Prediction()

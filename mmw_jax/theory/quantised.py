@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from scipy import special
 
-from mmw_jax.frontend import Adc
+from mmw_jax.adc import Adc
 from mmw_jax.noise import Mixture
 from mmw_jax.theory.draws import slices
 
@@ -22,12 +22,12 @@ def steps(adc: Adc, clean: np.ndarray, noise: Mixture) -> np.ndarray:
     component = np.searchsorted(np.cumsum(noise.probabilities)[:-1], ranks / clean.size)
     powers = -noise.variances[component] * np.log(ranks * (5**0.5 - 1) / 2 % 1)
     samples = np.sqrt(random.permutation(powers)) * np.exp(2j * np.pi * random.rand(clean.size))
-    return np.asarray(_steps(adc, clean + samples.reshape(clean.shape)), float)
+    return np.asarray(_steps(adc, clean + samples.reshape(clean.shape), clean), float)
 
 
 @jax.jit
-def _steps(adc: Adc, blocks: Any) -> jax.Array:
-    return jax.vmap(adc.quantiser)(blocks).step  # type: ignore[union-attr]
+def _steps(adc: Adc, blocks: Any, signals: Any) -> jax.Array:
+    return jax.vmap(adc.quantiser)(blocks, signals).step  # type: ignore[union-attr]
 
 
 def cells(bits: float, noise: Mixture) -> float:

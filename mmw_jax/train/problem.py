@@ -3,46 +3,30 @@
 import dataclasses
 import hashlib
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mmw_jax import config, driver
+from mmw_jax import config, driver, held_out
 from mmw_jax.engine import samples
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.fingerprint import Fingerprints, Unidentified
 from mmw_jax.engine.program import Program, coefficients
 from mmw_jax.estimators import parameters
+from mmw_jax.parts import Preparer
+from mmw_jax.parts.tracing import Structure
 from mmw_jax.settings import InputError
-from mmw_jax.tracing import Structure
 from mmw_jax.trial import run_trial
 
-FIRST_TRIAL = 2**30
-"""Far beyond the trials of any sweep, and beyond those of `tune`."""
 HELD_OUT_TRIALS = 128
 HELD_OUT_SHARE = 8
 """One in so many of a file's spare channels is held out."""
 
 
-class Trials(NamedTuple):
-    """Trial numbers that no sweep reaches, and that take only these of a file's channels."""
-
-    period: int = 1
-    held_out: tuple[int, ...] = (0,)
-    training: tuple[int, ...] = (0,)
-
-    def numbers(self, first: int, count: int, held_out: bool) -> np.ndarray:
-        places = np.array(self.held_out if held_out else self.training)
-        cycle, place = np.divmod(first + np.arange(count), len(places))
-        if not held_out:
-            cycle = HELD_OUT_TRIALS + cycle % (FIRST_TRIAL // self.period - HELD_OUT_TRIALS - 2)
-        return (FIRST_TRIAL // self.period + 1 + cycle) * self.period + places[place]
-
-
-class Problem:
+class TrainingLoss:
     """The rows of a study that has one estimator. Each trial runs at every point."""
 
     def __init__(self, study: config.Study, on: Devices) -> None:
@@ -52,22 +36,24 @@ class Problem:
         driver.check(study, self.rows, on)
         self.precision = max(row.cell.precision_on(on) for row in self.rows)
         trials, self.channels = _trials(self.rows, on)
-        recordings = [samples.recordings(row.cell.scenario) for row in self.rows]
+        prepare = Preparer()
+        scenarios = [held_out.scenario(row.cell.scenario, prepare) for row in self.rows]
+        recordings = [samples.recordings(scenario)[:1] for scenario in scenarios]
         self.recordings = np.unique(np.concatenate(recordings), axis=0)
         groups = defaultdict(list)
-        for row, own in zip(self.rows, trials, strict=True):
-            model = row.cell.scenario, row.cell.estimator, row.cell.iterations
+        for row, scenario, own in zip(self.rows, scenarios, trials, strict=True):
+            model = scenario, row.cell.estimator, row.cell.iterations
             groups[own, Structure.of(model)].append(model)
         self.groups = [
             (own, Program(models, coefficients(models[0][0]), on, self.precision))
             for (own, _), models in groups.items()
         ]
 
-    def inputs(self, first: int, count: int, held_out: bool = False) -> list[Any]:
+    def inputs(self, first: int, count: int, validation: bool = False) -> list[Any]:
         """What `errors` takes for so many trials, from number `first` on."""
         chunk = self.groups[0][1].first_chunk(count, most=count)
         return [
-            (program.leaves, program.indices(trials.numbers(first, count, held_out), chunk))
+            (program.leaves, program.indices(trials[validation].numbers(first, count), chunk))
             for trials, program in self.groups
         ]
 
@@ -116,15 +102,15 @@ def _common_arrays(rows: list[config.Row]) -> dict[str, Any]:
     return first
 
 
-def _trials(rows: list[config.Row], on: Devices) -> tuple[list[Trials], np.ndarray]:
-    """Each row's trials, and the signatures of the file channels among them.
+def _trials(rows: list[config.Row], on: Devices) -> tuple[list[Any], np.ndarray]:
+    """Each row's trials for training and for validation, and the signatures of their channels.
 
     A file's channel is spare if no row scores it, under any number.
     """
     known: list[tuple[Any, np.ndarray]] = []
 
     def signatures(row: config.Row) -> np.ndarray:
-        source = row.cell.scenario.channels_and_beams()
+        source = row.cell.scenario.nominal_channels()
         if not known or not eqx.tree_equal(known[-1][0], source):
             known.append((source, samples.channels(source)))
         return known[-1][1]
@@ -142,8 +128,10 @@ def _trials(rows: list[config.Row], on: Devices) -> tuple[list[Trials], np.ndarr
                 "--set channel.path=FILE --set trials=1."
             )
         held, rest = np.split(spare, [-(-len(spare) // HELD_OUT_SHARE)])
+        first = held_out.FIRST_TRAINED
+        later = first + HELD_OUT_TRIALS * max(len(own), 1)
         trials.append(
-            Trials(len(own), (*held.tolist(),), (*rest.tolist(),)) if len(own) else Trials()
+            tuple(held_out.Trials.of(n, len(own), x) for n, x in ((later, rest), (first, held)))
         )
         used.append(own[spare])
     return trials, np.unique(np.concatenate(used), axis=0)

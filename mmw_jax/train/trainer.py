@@ -15,20 +15,21 @@ from annotated_types import Ge, Le
 from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
-from mmw_jax import config, tracing, values
+from mmw_jax import config
 from mmw_jax.config.overrides import Overrides
 from mmw_jax.driver import outputs
 from mmw_jax.driver.running import say
-from mmw_jax.engine import checks, devices
+from mmw_jax.engine import devices
 from mmw_jax.engine.cache import programs_kept
 from mmw_jax.engine.program import compiler_options
 from mmw_jax.estimators import parameters
 from mmw_jax.fastmath import choose
 from mmw_jax.host import BAR, one_blas_thread, quietly, stop_requests
 from mmw_jax.overwriting import check_replaceable, writing
+from mmw_jax.parts import failures, tracing, values
 from mmw_jax.plots import losses, style
 from mmw_jax.settings import Count, Faults, InputError, Positive
-from mmw_jax.train.problem import HELD_OUT_TRIALS, Problem
+from mmw_jax.train.problem import HELD_OUT_TRIALS, TrainingLoss
 from mmw_jax.train.record import Record
 
 CHECKS = 20
@@ -88,7 +89,7 @@ def train(
     steps, batch, learning_rate, path = _checked(steps, batch, learning_rate, out)
     with quietly(quiet):
         on, study = devices.select(backend), config.load(experiment, set, untrained=estimator)
-    problem = Problem(study, on)
+    problem = TrainingLoss(study, on)
     pictures = style.files(path.with_name(f"{path.stem}_loss"))
     check_replaceable("train", pictures, force)
     outputs.check_writable(path.parent)
@@ -130,7 +131,7 @@ def _checked(steps: Any, batch: Any, rate: Any, out: str | Path) -> tuple[int, i
 
 
 class _Trainer:
-    def __init__(self, problem: Problem, optimizer: Any, batch: int) -> None:
+    def __init__(self, problem: TrainingLoss, optimizer: Any, batch: int) -> None:
         self.problem, self.optimizer, self.batch = problem, optimizer, batch
         options = compiler_options(problem.devices, all(r.cell.blocks == 1 for r in problem.rows))
         self.errors = jax.jit(problem.errors, static_argnums=2, compiler_options=options)
@@ -175,7 +176,7 @@ class _Trainer:
             return
         problem, row = self.problem, self.problem.rows[0]
         record.state = jax.tree.map(lambda x: problem.devices.put(np.asarray(x)), record.state)
-        with checks.explained(f"estimators.{row.label}", problem.estimator.named_part()):
+        with failures.explained(f"estimators.{row.label}", problem.estimator.named_part()):
             step = self.step.lower(record.state, problem.inputs(0, self.batch)).compile()
         every, saved_at, skipped = math.ceil(record.planned / CHECKS), -math.inf, 0
         with (
@@ -206,19 +207,19 @@ class _Trainer:
             record.save()
 
 
-def _header(problem: Problem, record: Record, batch: int) -> str:
+def _header(problem: TrainingLoss, record: Record, batch: int) -> str:
     numbers = sum(np.size(array) for array in problem.start.values())
-    points, trials = len(problem.rows), problem.groups[0][0]
+    points, (training, validation) = len(problem.rows), problem.groups[0][0]
     lines = {
         "Back end": problem.devices,
         "Training": f"{numbers:,} numbers of {problem.rows[0].label}",
         "Work": f"{record.planned:,} steps of {batch:,} trials at {points:,} point"
         f"{'s' * (points > 1)}; {record.done:,} steps reused",
-        "Channels": trials.period > 1
-        and f"{len(trials.training):,} to train on and {len(trials.held_out):,} held out, which "
+        "Channels": training.period > 1
+        and f"{len(training.places):,} to train on and {len(validation.places):,} held out, which "
         "the sweep does not score",
         "Note": len(problem.recordings) > 0
-        and "A sweep with these weights needs another noise recording than this one",
+        and "It trains on one half of the noise recording, and a sweep may score only the other",
     }
     return "\n".join(f"{title:<9} {text}" for title, text in lines.items() if text)
 

@@ -16,6 +16,8 @@ def config_lines(tuner: Tuner, results: list[Tuned]) -> str:
     settings: dict[str, Any] = {}
     replaced, sweep = _place(tuner, results, settings)
     names, lines = ", ".join(replaced), ""
+    for key, value in tuner.reserved.items():
+        lines += f"# Set {key} to {value}, so that the sweep scores nothing that was tuned on.\n"
     if settings:
         removal = f", and take {names} out of the sweep" if replaced and not sweep else ""
         lines += f"# Add to the estimator's settings{removal}.\n{text.dump(settings)}"

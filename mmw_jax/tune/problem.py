@@ -23,7 +23,7 @@ Values = dict[str, float]
 """By each setting's name in the estimator's section. One that is absent is as in the config."""
 
 
-class Problem:
+class Objective:
     """Every value is simulated on the same trials."""
 
     def __init__(self, row: Row, settings: list[str], sampler: Sampler, trials: int) -> None:

@@ -7,16 +7,16 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from mmw_jax import held_out
 from mmw_jax import trial as core
 from mmw_jax.engine.devices import Devices
 from mmw_jax.engine.program import Program, coefficients
 from mmw_jax.engine.simulation import Cell
 from mmw_jax.fastmath import power
+from mmw_jax.parts import Preparer
 from mmw_jax.scenario import ScenarioState
 from mmw_jax.tune.search import Guard
 
-FIRST_TRIAL = 10**9
-"""Far beyond the trials of any run, so that no reported trial is tuned on."""
 DRAWS = 10_000
 STALL_EXPONENT = 3.0
 """The largest γ|e|² at which a coefficient still moves."""
@@ -38,30 +38,29 @@ class Sampler:
 
     def __init__(self, devices: Devices, scored: int = 0) -> None:
         self.devices, self.scored = devices, scored
+        self._prepare = Preparer()
         self._known: list[tuple[Any, np.ndarray]] = []
 
-    def held_out(self, cell: Cell) -> int | None:
-        """How many of a finite set of channels to tune on: the last, which the sweep leaves.
+    def spare_channels(self, cell: Cell) -> int:
+        """How many of a file's last channels to tune on, or 0 without a file.
 
         It takes no more than half, so that a sweep may grow that far and keep its tuned values.
         """
-        if (count := cell.scenario.channel.distinct_channels()) is None:
-            return None
-        spare = min(count // 2, count - self.scored)
-        return spare if spare >= least_held_out(count) else 0
+        count = cell.scenario.channel.distinct_channels() or 0
+        return max(min(count // 2, count - self.scored), least_held_out(count), min(count, 1))
 
     def draws(self, cell: Cell) -> np.ndarray:
         """The numbers of the `DRAWS` trials from which all samples are taken."""
-        count = cell.scenario.channel.distinct_channels()
-        if not (count and (spare := self.held_out(cell))):
-            return FIRST_TRIAL + np.arange(DRAWS)
-        cycle, place = np.divmod(np.arange(DRAWS), spare)
-        cycles = FIRST_TRIAL // count
-        return (cycles + 2 + cycle % cycles) * count - 1 - place
+        period = cell.scenario.channel.distinct_channels()
+        places = held_out.last_places(period, self.spare_channels(cell))
+        return held_out.Trials.of(held_out.FIRST_TUNED - (not period), period, places).numbers(
+            0, DRAWS
+        )
 
     def map(self, function: Callable[..., Any], cell: Cell, trials: np.ndarray, *more: Any) -> Any:
         """`function((scenario, estimator, *more), trial)` for each trial."""
-        model, size = (cell.scenario, cell.estimator, *more), coefficients(cell.scenario)
+        scenario = held_out.scenario(cell.scenario, self._prepare)
+        model, size = (scenario, cell.estimator, *more), coefficients(scenario)
         program = Program([model], size, self.devices, cell.precision_on(self.devices))
         return program.map(function, trials).astype(float)
 

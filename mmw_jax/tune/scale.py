@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from scipy.special import expit
 
-from mmw_jax import values
+from mmw_jax.parts import values
 
 UNBOUNDED = 1e30
 RESOLUTION = 0.01

@@ -19,7 +19,6 @@ from mmw_jax.engine.store import FOLDER
 from mmw_jax.host import quietly
 from mmw_jax.settings import InputError
 from mmw_jax.tune.lines import tuned_config
-from mmw_jax.tune.sampling import least_held_out
 from mmw_jax.tune.targets import prepared
 from mmw_jax.tune.tuner import DEFAULT_TRIALS, Tuned, Tuner
 
@@ -60,14 +59,12 @@ class TunedSweep:
                         f"{'.'.join(keys)} cannot be both tuned and swept. Take the axis "
                         f"'{axis.name}' out of the sweep."
                     )
-        for row in tuner.rows:
-            count = row.cell.scenario.channel.distinct_channels() or 0
-            if count > 1 and tuner.sampler.held_out(row.cell) == 0:
-                raise InputError(
-                    f"The sweep's {tuner.sampler.scored:,} trials leave too few of the {count:,} "
-                    "channels to tune on, and a tuned value must not be scored on those it was "
-                    f"tuned on. Use --set trials={count - least_held_out(count)} or fewer."
-                )
+        if most := tuner.reserved.get("trials"):
+            raise InputError(
+                f"The sweep's {tuner.sampler.scored:,} trials leave too few of the file's "
+                "channels to tune on, and a tuned value must not be scored on those it was "
+                f"tuned on. Use --set trials={most} or fewer."
+            )
 
     def tune(self, quiet: bool = False) -> tuple[Run, list[Tuned]]:
         """The run with the tuned values, and those values."""
@@ -105,7 +102,12 @@ class TunedSweep:
             fingerprint = self._fingerprints.of(cell, cell.precision_on(self.run.devices))
         except Unidentified:
             return None
-        task = fingerprint, tuner.settings(row.label), tuner.trials, tuner.sampler.held_out(cell)
+        task = (
+            fingerprint,
+            tuner.settings(row.label),
+            tuner.trials,
+            tuner.sampler.spare_channels(cell),
+        )
         code = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
         name = hashlib.sha256(repr(task).encode() + code).hexdigest()[:32]
         return self.run.out / FOLDER / "tuned" / f"{name}.json"

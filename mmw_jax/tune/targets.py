@@ -4,11 +4,12 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mmw_jax import parts, values
+from mmw_jax import parts
 from mmw_jax.config import Row
 from mmw_jax.config.text import Origin
 from mmw_jax.config.tree import Change
 from mmw_jax.estimators import Estimator, base
+from mmw_jax.parts import values
 from mmw_jax.settings import plain
 from mmw_jax.tune.scale import Scale, scales
 
@@ -43,7 +44,7 @@ def written(row: Row, settings: Mapping[str, float]) -> Any:
     step_size = tree.value(("step_size",)) if tree.has(("step_size",)) else None
 
     def made(value: Any) -> Any:
-        return parts.make(Estimator, value).with_step_size(step_size, row.cell.scenario)  # type: ignore[type-abstract]
+        return parts.make(Estimator, value).for_scenario(row.cell.scenario, step_size)  # type: ignore[type-abstract]
 
     if at not in tree.entries:
         changes = [Change((*at, *name.split(".")), v, Origin()) for name, v in settings.items()]
@@ -56,8 +57,7 @@ def written(row: Row, settings: Mapping[str, float]) -> Any:
 
 def prepared(row: Row, settings: Mapping[str, float]) -> Any:
     """The row's estimator with these settings, ready to run."""
-    scenario = row.cell.scenario
-    return base.prepared(written(row, settings), scenario.link, int(scenario.seed))
+    return base.prepared(written(row, settings), row.cell.scenario)
 
 
 def get(part: Any, path: Path) -> Any:

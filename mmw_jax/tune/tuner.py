@@ -12,8 +12,8 @@ from mmw_jax.driver import check
 from mmw_jax.engine import devices
 from mmw_jax.engine.cache import programs_kept
 from mmw_jax.settings import InputError, suggest
-from mmw_jax.tune.problem import Problem
-from mmw_jax.tune.sampling import DRAWS, Sampler
+from mmw_jax.tune.problem import Objective
+from mmw_jax.tune.sampling import DRAWS, Sampler, least_held_out
 from mmw_jax.tune.targets import targets, written
 
 DEFAULT_TRIALS = 16
@@ -56,6 +56,13 @@ class Tuner:
         if not 1 <= trials <= DRAWS:
             raise InputError(f"The tuning trials must be from 1 to {DRAWS:,}, not {trials}.")
         given = [keys] if isinstance(keys, str) else keys
+        self.reserved = {
+            f"noise.{key}": value
+            for row in study.rows
+            for key, value in row.cell.scenario.noise.split()[0].items()
+        }
+        """The keys that keep a sweep off the data that are tuned on."""
+        study = study.changed(self.reserved) if self.reserved else study
         self.study, self.trials = study, trials
         self.keys = list(dict.fromkeys(_parse(key, study) for key in given or [""]))
         self.names = [".".join(key) for key in self.keys]
@@ -72,6 +79,9 @@ class Tuner:
                 raise InputError(f"estimators.{row.label}.{setting}: {message}")
         on = devices.select(backend)
         self.sampler = Sampler(on, max(row.trials(on.backend) for row in study.rows))
+        counts = (row.cell.scenario.channel.distinct_channels() or 0 for row in self.rows)
+        most = min((n - least_held_out(n) for n in counts if n > 1), default=math.inf)
+        self.reserved |= {"trials": most} if self.sampler.scored > most else {}
         check(study, self.rows, on)
 
     def settings(self, label: str) -> list[str]:
@@ -86,7 +96,7 @@ class Tuner:
 
     def tune(self, row: Row) -> Tuned:
         """The best values for one of `rows`."""
-        problem = Problem(row, self.settings(row.label), self.sampler, self.trials)
+        problem = Objective(row, self.settings(row.label), self.sampler, self.trials)
         values, found = problem.solve(), problem.found
         if (loss := [*found.values()][-1].loss) == math.inf:
             raise InputError(f"estimators.{row.label}: it diverged at every value that was tried.")
@@ -96,7 +106,10 @@ class Tuner:
             if one.remark
         ]
         remarks += problem.substitutions
-        remarks += ["on channels that a sweep scores"] * (self.sampler.held_out(row.cell) == 0)
+        remarks += ["on the file's only channel"] * (
+            row.cell.scenario.channel.distinct_channels() == 1
+        )
+        remarks += [f"score with {key}={value}" for key, value in self.reserved.items()]
         mse_db, count = 10 * loss / math.log(10), len(problem.tried)
         return Tuned(row.label, self.point(row), values, mse_db, count, tuple(remarks))
 

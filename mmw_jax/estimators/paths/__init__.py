@@ -1,0 +1,1 @@
+"""`robust_nomp`, which fits paths off the grid."""

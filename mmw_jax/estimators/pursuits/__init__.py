@@ -1,0 +1,1 @@
+"""Sparse estimators on a grid."""

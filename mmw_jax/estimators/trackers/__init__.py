@@ -1,0 +1,1 @@
+"""Recursions with no step size: Kalman filters and recursive least squares."""
