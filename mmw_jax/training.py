@@ -3,6 +3,7 @@
 import abc
 from typing import Annotated, Any, Self, final
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,7 +42,7 @@ class Training(Part):
 
     def sensing(self, key: PRNGKeyArray, link: Link) -> Sensing:
         """`draw`, as a `Sensing`."""
-        if isinstance(drawn := self.draw(key, link), Sensing):
+        if isinstance(drawn := self.draw(key, link), eqx.Module):
             return drawn
         shapes = [np.shape(end) for end in drawn] if isinstance(drawn, tuple | list) else []
         if [shape[:-1] for shape in shapes] != [(size,) for size in link.shape]:

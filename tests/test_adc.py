@@ -152,7 +152,7 @@ def test_the_clipped_share_of_gaussian_samples():
     [
         ({"bits": 0}, "adc.bits: must be a whole number ≥ 1 and ≤ 16"),
         ({"bits": 2.5}, "adc.bits: must be a whole number"),
-        ({"bits": 3, "agc": "mean"}, "adc.agc: must be median or rms"),
+        ({"bits": 3, "agc": "mean"}, "adc.agc: must be auto or median or rms"),
         (3, "adc: must hold settings, as in {bits: 2}"),
     ],
 )

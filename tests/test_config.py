@@ -70,7 +70,7 @@ def test_unequal_ends_and_the_rf_chains_that_fit():
         .rows[0]
         .cell.scenario.link
     )
-    assert (link.rx, link.tx, link.rf_chains) == (Geometry(2, 2), Geometry(16), 4)
+    assert (link.rx, link.tx, link.chains) == (Geometry(2, 2), Geometry(16), (4, 8))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -152,7 +152,7 @@ def test_as_people_type_it(load, clean, typed):
         ("array: (8, 4)", "line 1: array: must be", "write [8, 4]"),
         ("array: [8, 4, 2]", "line 1: array: must be", "a list of 2"),
         ("array: [8, 0]", "line 1: array: must have 1 to 1024 antennas", "not [8, 0]"),
-        ("array: 4\nrf_chains: 8", "line 2: rf_chains: must be at most", "4 antennas, not 8"),
+        ("array: 4\nrx_rf_chains: 8", "line 2: rx_rf_chains: must be at most", "4 antennas, not 8"),
         ("data_streams: 9", "line 1: data_streams: must be at most", "8 RF chains"),
         ("training:\n type: hybrid\n beams: 40", "line 3: training.beams: must be", "32 rx"),
         ("estimators:\n ls: {blocks: 5001}", "line 2: estimators.ls.blocks: must", "5000 iter"),

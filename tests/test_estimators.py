@@ -21,7 +21,7 @@ from small_link import (
 
 import mmw_jax
 from mmw_jax import config, parts
-from mmw_jax.engine.simulation import whole
+from mmw_jax.engine.simulation import traced_trial
 from mmw_jax.estimators import BatchEstimator, Estimator
 
 ALL = parts.built_in(Estimator)
@@ -117,7 +117,7 @@ def test_a_robust_estimator_ignores_impulses(robust, plain):
 def largest_array(name, **settings):
     """The most entries of any array in one trial, as the engine traces it."""
     cell = config.load({"estimators": {name: {"type": name}}} | settings).rows[0].cell
-    program = jax.make_jaxpr(functools.partial(whole, cell.model))(jnp.int32(0))
+    program = jax.make_jaxpr(functools.partial(traced_trial, cell.model))(jnp.int32(0))
     shapes = set(re.findall(r"\b[cfiu]\d+\[([\d,]+)\]", str(program)))
     return max(math.prod(map(int, shape.split(","))) for shape in shapes)
 

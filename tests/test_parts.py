@@ -63,9 +63,9 @@ def test_values_take_their_fields_types_and_tracers_pass():
 
 
 def test_a_link_has_the_rf_chains_of_a_config():
-    assert (LINK.rf_chains, Link(Geometry(8, 4), Geometry(16)).rf_chains) == (4, 8)
-    with pytest.raises(SettingError, match="rf_chains: must be at most"):
-        Link(LINK.rx, LINK.tx, 5)
+    assert (LINK.chains, Link(Geometry(8, 4), Geometry(16)).chains) == ((6, 4), (8, 8))
+    with pytest.raises(SettingError, match="tx_rf_chains: must be at most"):
+        Link(LINK.rx, LINK.tx, tx_rf_chains=5)
 
 
 @pytest.mark.parametrize("name", ["correlated", "fading", "file", "recording"])

@@ -15,7 +15,7 @@ from mmw_jax.arrays import Geometry, Link, Paths, correlation_root
 from mmw_jax.estimators import Pilots
 from mmw_jax.estimators.paths.model import CentredPaths, PathModel
 from mmw_jax.estimators.paths.robust_nomp import RobustNomp
-from mmw_jax.estimators.paths.steps import Problem
+from mmw_jax.estimators.paths.steps import Linearisation
 from mmw_jax.inference.observations import observe
 from mmw_jax.operators import KroneckerSensing
 
@@ -43,7 +43,7 @@ def test_a_step_and_a_candidates_worth_are_those_of_the_models_own_jacobian():
             gains = paths.gains + active * (step[0] + 1j * step[1])
             return model.predict(CentredPaths(gains, paths.positions + step[2:].T)).ravel()
 
-        problem = Problem(model, paths, *map(jnp.asarray, (active, residual, precisions)))
+        problem = Linearisation(model, paths, *map(jnp.asarray, (active, residual, precisions)))
         return (
             jax.jacfwd(moved)(jnp.zeros((5, 6))),
             problem.stepped(1e-9),

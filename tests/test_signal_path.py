@@ -18,13 +18,14 @@ def run(**experiment):
     return mmw_jax.run(ONE | experiment, quiet=True).squeeze()
 
 
-def rate(**settings):
+def rate(symbols=256, **settings):
     """Over a constant channel of one entry, with perfect knowledge."""
     scenario, channel = Scenario.create(array=1, **settings), jnp.ones((1, 1), complex)
     channel = jnp.broadcast_to(channel, scenario.link.channel_shape)
 
     def one(number):
-        return trial.measure(scenario, SpectralEfficiency(), number, channel, channel, 1)["value"]
+        metric = SpectralEfficiency(symbols=symbols)
+        return trial.measure(scenario, metric, number, channel, channel, 1)["value"]
 
     return np.asarray(mmw_jax.map_trials(one, 256))
 
@@ -36,23 +37,28 @@ def test_the_rate_through_one_bit_is_bussgangs():
 
 
 def test_the_rate_under_impulses_lies_between_the_known_bounds():
-    """A receiver that is told which samples are impulses gains at most their entropy."""
+    """A receiver that is told which samples are impulses gains at most their entropy.
+
+    Those bounds are for a long frame.
+    """
     chances, variances = np.array([0.9, 0.1]), 1e-4 * np.array([1, 100])
     told = chances @ np.log2(1 + 1 / variances)
-    found = rate(noise={"probability": 0.1, "variance_ratio": 100}, snr_db=40).mean()
+    found = rate(4096, noise={"probability": 0.1, "variance_ratio": 100}, snr_db=40).mean()
     assert told + chances @ np.log2(chances) < found < told
 
 
 def test_the_rate_falls_as_an_offset_turns_the_frame():
+    """The error's entropy lies between a Gaussian's and its mean entropy given the phase."""
     found = rate(
         noise="gaussian", snr_db=40, impairments={"frequency_offset": {"cycles_per_slot": 1e-3}}
     )
-    assert found.mean() == pytest.approx(-np.log2(1 - np.sinc(0.256) ** 2), abs=0.05)
+    errors = abs(1 - np.sinc(0.256) * np.exp(2j * np.pi * 1e-3 * (np.arange(256) - 127.5))) ** 2
+    assert -np.log2(errors.mean()) < found.mean() < -np.log2(errors).mean()
 
 
 def test_the_channel_moves_on_while_the_data_are_sent():
     channel = {"type": "gauss_markov", "coefficient": [0, 1]}
-    found = run(array=4, snr_db=10, channel=channel, metrics={"ber": {"modulation": "16qam"}})
+    found = run(array=4, snr_db=10, channel=channel, metrics="ber")
     assert found.ber.values[0] == pytest.approx(0.5, abs=0.02)
     assert found.ber.values[1] < 0.03
 
@@ -136,7 +142,7 @@ def test_an_impulse_hits_all_chains_of_an_uplink():
     scenario = Scenario.create(rx_array=16, tx_array=1, noise=noise)
     samples = jax.jit(lambda: trial.pilots(scenario, 0, 40)[1].stack().measurements)()
     hits = np.sum(abs(samples).reshape(-1, 8) > 20, axis=1)
-    assert set(hits) == {0, 8}
+    assert set(hits.tolist()) == {0, 8}
 
 
 class Mean(BatchEstimator):

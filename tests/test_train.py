@@ -18,7 +18,7 @@ from mmw_jax.engine import devices
 from mmw_jax.estimators import BatchEstimator, ErrorWeight, as_estimator, parameters
 from mmw_jax.parts import derived, replaced
 from mmw_jax.train import train
-from mmw_jax.train.problem import Problem
+from mmw_jax.train.problem import TrainingLoss
 from mmw_jax.train.record import Record
 
 
@@ -143,7 +143,7 @@ def channels(tmp_path):
 
 
 def test_training_takes_no_channel_that_any_row_scores(channels):
-    problem = Problem(config.load(channels | {"seed": [0, 1]}), devices.select())
+    problem = TrainingLoss(config.load(channels | {"seed": [0, 1]}), devices.select())
     files = [row.cell.scenario.channel.matrices[:, 0, 0] for row in problem.rows]
     scored = {*files[0][:8], *files[1][:8]}
     for (trials, _), own in zip(problem.groups, files, strict=True):

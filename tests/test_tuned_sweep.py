@@ -10,8 +10,9 @@ import pytest
 import mmw_jax
 from mmw_jax import cli
 from mmw_jax.config import load
+from mmw_jax.held_out import FIRST_TUNED
 from mmw_jax.tune import Tuner, run_tuned, tune
-from mmw_jax.tune.sampling import DRAWS, FIRST_TRIAL
+from mmw_jax.tune.sampling import DRAWS
 
 KEY = "estimators.lms.step_size"
 SMALL = {"array": 2, "iterations": 40, "trials": 4, "estimators": ["lms"], "snr_db": [0, 30]}
@@ -57,7 +58,7 @@ def test_a_files_channels_are_either_tuned_on_or_scored(tmp_path, count, trials,
     tuner = Tuner(load(with_file(tmp_path, count, trials)), KEY, backend="cpu")
     cell, most = tuner.rows[0].cell, max(row.trials("cpu") for row in tuner.rows)
     draws = tuner.sampler.draws(cell)
-    assert len(set(draws)) == DRAWS and FIRST_TRIAL <= draws.min() <= draws.max() < 2**31
+    assert len(set(draws)) == DRAWS and FIRST_TUNED <= draws.min() <= draws.max() < 2**31
     assert set(tuner.sampler.sample(cell, 4)[0]) <= set(draws)
     _, first = np.unique(draws % count, return_index=True)
     channel, link = cell.scenario.channel, cell.scenario.link

@@ -157,7 +157,9 @@ def test_early_points_are_dense_and_leave_the_steady_state_alone(iterations):
     recorded, even = trial.recorded_iterations(iterations), trial.even_iterations(iterations)
     assert (np.diff(recorded) <= 0.065 * recorded[:-1] + 1.1).all()
     assert set(even) <= set(recorded)
-    np.testing.assert_array_equal(recorded[trial.fifth(recorded)], even[trial.fifth(even)])
+    np.testing.assert_array_equal(
+        recorded[trial.steady_window(recorded)], even[trial.steady_window(even)]
+    )
 
 
 @slow

@@ -126,11 +126,14 @@ class Kalman(VirtualEstimator):
             return mean
         # Weak modes are damped as by a Wiener filter, for the half of P that is noise and not lag.
         # A mode of mean gain is not: x has had that already.
-        share = (total(belief.variance) / 2 + self._distortion(state) * mean.size) / total(
-            belief.power
-        )
+        share = total(belief.variance) / 2 / total(belief.power)
+        # Of a distortion, x has been shrunk only for the part that averaging would leave.
+        lasting = self._distortion(state) * mean.size / total(belief.power)
+        left = jnp.minimum(belief.variance.mean() / belief.noise.background, 1)
         gain = (belief.inverse.gains**2).sum() / (mean.shape[-2] * mean.shape[-1])
-        return scaled(1 + share, belief.inverse.solve(mean, share * gain))
+        return scaled(
+            1 + share + left * lasting, belief.inverse.solve(mean, (share + lasting) * gain)
+        )
 
     def _distortion(self, state: Any) -> Scalar | float:
         """The power of an error in x that no number of blocks removes, if it is told of one."""
