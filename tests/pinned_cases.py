@@ -2,8 +2,8 @@
 
 `python tests/pinned_cases.py` writes their numbers to data/pinned.json. They come from releases:
 commit 70809f2 for `LATER`, and 6e0cb45 for the rest. Name cases to write only those, and do so only
-for a change that is meant to move their numbers. The rate is pinned only where the data meet nothing
-but Gaussian noise, since the releases left out every other stage.
+for a change that is meant to move their numbers. The rate is pinned only where the data meet
+nothing but Gaussian noise, since the releases left out every other stage.
 """
 
 import json
