@@ -111,7 +111,7 @@ def markdown(summary: pd.DataFrame, across: str, value: str) -> str:
 
     def cell(number: float, is_marked: bool = False) -> str:
         text = "" if np.isnan(number) else f"{number:,.{int(value != 'settling_iterations')}f}"
-        return text.replace("-", "−") + " †" * (is_marked and value.endswith("_db"))
+        return text.replace("-", "−") + (" †" if is_marked and value.endswith("_db") else "")
 
     points = (
         x if isinstance(x, str) else f"{x:g}".replace("-", "−") for x in summary[across].unique()

@@ -147,7 +147,7 @@ def test_training_takes_no_channel_that_any_row_scores(channels):
     files = [row.cell.scenario.channel.matrices[:, 0, 0] for row in problem.rows]
     scored = {*files[0][:8], *files[1][:8]}
     for (trials, _), own in zip(problem.groups, files, strict=True):
-        numbers = trials.numbers(0, 10**4, False), trials.numbers(0, 128, True)
+        numbers = trials[0].numbers(0, 10**4), trials[1].numbers(0, 128)
         assert 10**7 < min(map(min, numbers)) <= max(map(max, numbers)) < 2**31
         assert len({*numbers[0], *numbers[1]}) == 10**4 + 128
         assert not {*numbers[0] % 40} & {*numbers[1] % 40}
