@@ -1,7 +1,7 @@
 """The pilot beams F = F_RF·F_BB and W = W_RF·W_BB."""
 
 import abc
-from typing import Annotated, Any, Self, final
+from typing import Annotated, Any, Self, cast, final
 
 import equinox as eqx
 import jax
@@ -43,7 +43,7 @@ class Training(Part):
     def sensing(self, key: PRNGKeyArray, link: Link) -> Sensing:
         """`draw`, as a `Sensing`."""
         if isinstance(drawn := self.draw(key, link), eqx.Module):
-            return drawn
+            return cast(Sensing, drawn)
         shapes = [np.shape(end) for end in drawn] if isinstance(drawn, tuple | list) else []
         if [shape[:-1] for shape in shapes] != [(size,) for size in link.shape]:
             raise SettingError(
