@@ -123,8 +123,10 @@ def violations(run: Run) -> Iterator[str]:
 
 
 def _without_effect(cell: Cell, outcomes: Outcomes) -> list[str]:
-    """The stages without which the metric stays the same, from the same H and Ĥ."""
+    """The stages without which the metric stays the same, with H as its own estimate."""
     metric, given = cell.metrics["metric"], cell.scenario
+    if "modulation" in parts.settings(type(metric)):  # QPSK reads signs, which an ADC keeps.
+        metric = parts.replaced(metric, modulation="64qam")
     if given.adc.is_transparent() and not outcomes.metrics.any():  # It counts what an ADC does.
         return []
     strong = jax.tree.map(lambda value: STRONG * value, given.impairments)
@@ -137,8 +139,8 @@ def _without_effect(cell: Cell, outcomes: Outcomes) -> list[str]:
     @eqx.filter_jit
     def measured(scenario: Scenario) -> Any:
         def one(number: Any, matrices: Any) -> Any:
-            channel, estimate = matrices
-            return trial.measure(scenario, metric, number, channel, estimate, cell.blocks)["value"]
+            channel = matrices[0]
+            return trial.measure(scenario, metric, number, channel, channel, cell.blocks)["value"]
 
         return jax.vmap(one)(np.arange(TRIALS), outcomes.matrices)
 

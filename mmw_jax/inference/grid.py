@@ -105,3 +105,12 @@ def _project(rx: Array, values: Array, tx: Array) -> Array:
     """Σ rxᵀ·values·tx over the groups, as one product."""
     left, right = rx.reshape(-1, rx.shape[-1]).T, product(values, tx).reshape(-1, tx.shape[-1])
     return (complex_product if jnp.iscomplexobj(left) else product)(left, right).ravel()
+
+
+def ranking_energies(energies: Float[Array, " atoms"]) -> Float[Array, " atoms"]:
+    """What to divide the atoms' matches by, so that a tie goes to the strongest column.
+
+    Through one beam, all atoms match equally. Rounding would then pick one that the beam hardly
+    sees, whose gain is huge.
+    """
+    return energies ** (1 - 1e-4)

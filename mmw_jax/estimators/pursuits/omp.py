@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Complex, Float, Int, PRNGKeyArray
 from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.fastmath import in_turn_on_cpu, power, product
-from mmw_jax.inference.grid import FalseAlarm, Grid, Oversampling, dictionary_of
+from mmw_jax.inference.grid import FalseAlarm, Grid, Oversampling, dictionary_of, ranking_energies
 from mmw_jax.inference.observations import Observed, observe_mean
 from mmw_jax.inference.pilots import Pilots
 from mmw_jax.operators import Matrix
@@ -50,6 +50,7 @@ class Pursuit(BatchEstimator):
         target = link.to_subcarriers(observed.samples).reshape(groups, count, -1)
         target, shape = target.swapaxes(0, 1).reshape(count, -1), (groups, rx_beams, tx_beams)
         energies = grid.energies(jnp.ones(shape, float))
+        divisors = ranking_energies(energies)
         slots = min(self.max_atoms, grid.size, target.shape[1])
         rounding = (32 * jnp.finfo(target.dtype).eps) ** 2 * power(target).sum()
 
@@ -58,7 +59,7 @@ class Pursuit(BatchEstimator):
 
         def extend(state: tuple[_Support, Array]) -> tuple[_Support, Bool[Array, ""]]:
             indices, basis, residual, matches, size = state[0]
-            best = grid.best(matches / energies)
+            best = grid.best(matches / divisors)
             column = grid.columns(best[None]).dense()[:, 0]
             taken = power(product(residual, column.conj())).sum() / energies[best]
             share = _noise_share(grid, false_alarm, len(column) - size, count)

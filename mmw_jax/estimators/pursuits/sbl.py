@@ -12,7 +12,7 @@ from mmw_jax.arrays import Link
 from mmw_jax.estimators.base import BatchEstimator
 from mmw_jax.fastmath import choose, complex_product, in_turn_on_cpu, power, scaled
 from mmw_jax.fastmath.loops import map_active
-from mmw_jax.inference.grid import FalseAlarm, Grid, Oversampling, dictionary_of
+from mmw_jax.inference.grid import FalseAlarm, Grid, Oversampling, dictionary_of, ranking_energies
 from mmw_jax.inference.likelihood import Errors
 from mmw_jax.inference.noise_fit import NoiseFit
 from mmw_jax.inference.observations import Observed, Pooled, Precisions, observe, observe_mean, pool
@@ -104,12 +104,11 @@ def _admit(
 ) -> Posterior:
     """Fills empty slots with the best atoms, each at the variance that suits it alone."""
     energies = grid.energies(precisions)
-    scores = power(grid.correlate(precisions * residual)) / energies
-    scores = scores.at[jnp.where(posterior.variances > 0, posterior.indices, grid.size)].set(
-        0, mode="drop"
-    )
+    taken = jnp.where(posterior.variances > 0, posterior.indices, grid.size)
+    matches = power(grid.correlate(precisions * residual)).at[taken].set(0, mode="drop")
     count = min(ADMITTED_PER_ROUND, len(posterior.indices))
-    (scores, atoms), slots = grid.top(scores, count), lax.top_k(-posterior.variances, count)[1]
+    atoms = grid.top(matches / ranking_energies(energies), count)[1]
+    scores, slots = matches[atoms] / energies[atoms], lax.top_k(-posterior.variances, count)[1]
     enters = (scores > admission) & (posterior.variances[slots] == 0)
     slots = jnp.where(enters, slots, len(posterior.indices))
     return posterior._replace(
