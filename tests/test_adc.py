@@ -43,6 +43,7 @@ def test_the_median_is_exact_with_ties_zeros_and_any_range(count):
     np.testing.assert_allclose(jax.jit(jax.vmap(median))(rows), np.median(rows, 1), rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.core
 @pytest.mark.parametrize(("agc", "subcarriers"), [("median", 1), ("rms", 4)])
 def test_a_block_is_signal_plus_noise_through_the_quantiser(agc, subcarriers):
@@ -67,6 +68,7 @@ def test_a_silent_block_stays_finite():
     assert abs(Adc(bits=3).quantiser(silent)(silent)).max() < 1e-15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("noise", "agc", "rises"),
     [
@@ -125,6 +127,7 @@ def swept():
     return mmw_jax.run(experiment | {"estimators": ["lms"], "sweep": sweep}, quiet=True).squeeze()
 
 
+@pytest.mark.slow
 def test_sixteen_bits_give_the_unquantised_result(swept):
     fine, plain = (swept.sel({"adc.bits": bits}) for bits in ("16", "none"))
     np.testing.assert_allclose(fine.trial_mse, plain.trial_mse, rtol=0.005)

@@ -99,6 +99,7 @@ ON_MEASUREMENTS = {"error_domain": "measurement"}
 REDRAWN = {"type": "random_phase", "redraw": True, "phase_bits": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("estimator", "settings"),
     [

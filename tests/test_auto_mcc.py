@@ -14,6 +14,7 @@ def check_promises(noises, snrs, settings):
     assert ((table.gap_db.abs() < 0.4) & (table.iterations <= 1.1)).all(), table
 
 
+@pytest.mark.slow
 def test_the_hardest_corners_under_dft():
     check_promises(script.CORNERS[2:], [0, 30], {"array": [4, 4]})
 

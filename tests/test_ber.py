@@ -20,6 +20,7 @@ def rates(scenario, metric, channel, estimate, trials=64):
     return jax.tree.map(np.asarray, jax.jit(each)(jnp.arange(trials)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subcarriers", "trials", "perfect", "of_ls"),
     [
@@ -40,6 +41,7 @@ def test_qpsk_in_fading_matches_the_closed_forms(subcarriers, trials, perfect, o
         assert results[f"{name}_low"] < expected < results[f"{name}_high"] < 1.3 * expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("modulation", "levels"), [("16qam", 4), ("64-QAM", 8)])
 def test_gray_qam_matches_the_closed_form_at_the_beams_gain(modulation, levels):
     """300 symbols are two frames, and the metric has an SNR of its own."""
@@ -107,6 +109,7 @@ def results():
     return mmw_jax.run(experiment | {"snr_db": [-5, 0, 5, 50]}, quiet=True)
 
 
+@pytest.mark.slow
 def test_no_errors_give_an_upper_bound_over_trials(results, capsys):
     last = results.sel(snr_db=50).squeeze()
     assert (last.ber, last.ber_low) == (0, 0)

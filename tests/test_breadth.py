@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks import breadth, breadth_rows, breadth_table
 
 
+@pytest.mark.slow
 def test_every_part_is_in_a_row_whose_config_loads(tmp_path):
     found = set()
     rows = breadth_rows.part_rows(), breadth_rows.named_rows(), breadth_rows.wideband_rows()

@@ -129,6 +129,7 @@ def test_jax_s_settings_move_it_and_turn_it_off(folder, settings, tmp_path):
     assert not folder.exists()
 
 
+@pytest.mark.slow
 def test_a_plug_in_is_compiled_again_only_if_it_has_changed(folder, compiles, tmp_path):
     experiment = {"array": 2, "iterations": 20, "trials": 2, "step_size": 0.5}
     experiment["estimators"] = {"mine": {"type": f"{tmp_path}/mine.py:Mine"}}

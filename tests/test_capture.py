@@ -92,6 +92,7 @@ def test_a_numpy_function_estimates_a_single_antennas_capture():
         estimate(arrays, (4, 3), tx_array=1, estimator=lambda Y, W, F: W @ W)
 
 
+@pytest.mark.slow
 def test_an_adaptive_filter_converges_on_a_few_blocks():
     channel, arrays = capture(beams=(36, 24))
     result = estimate(arrays, **ENDS, estimator="lms")

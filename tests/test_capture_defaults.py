@@ -104,6 +104,7 @@ def test_the_default_follows_a_phase_per_block(rng, new_beams):
     assert "Drift" in str(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rff_mcc", pytest.param("huber", marks=pytest.mark.slow)])
 def test_a_spike_does_not_set_the_scale_of_a_robust_filter(rng, name):
     arrays = pilots(rng, two_paths(), DFT, DFT, blocks=16)

@@ -79,6 +79,7 @@ def test_the_subcarriers_are_found_in_each_usual_layout(rng, tmp_path, layout, s
         np.testing.assert_array_equal(read.measurements, expected)
 
 
+@pytest.mark.slow
 def test_a_narrowband_function_runs_on_each_subcarrier_in_the_captures_order(rng, tmp_path):
     arrays = received(rng, channel_of(**PATHS), 8)
     found = estimate(arrays, **SETTINGS, estimator=mean_block)

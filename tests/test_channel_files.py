@@ -294,6 +294,7 @@ def test_a_run_says_how_it_read_the_file_and_what_it_dropped(tmp_path, capsys):
         assert "(normalize: sample), 3 dropped" in text
 
 
+@pytest.mark.slow
 def test_repeats_of_a_channel_do_not_narrow_the_interval(tmp_path):
     """An estimate of zero has each channel's own power as its error, whatever the noise."""
     array = gaussian(4, 2, 3) * np.array([1, 2, 3, 4])[:, None, None]

@@ -69,6 +69,7 @@ def assigns(self, y, w, f):
     return back(y, w, f)
 
 
+@pytest.mark.slow
 @pytest.mark.core
 @pytest.mark.parametrize(
     "estimator",
@@ -117,6 +118,7 @@ def test_a_fault_is_named_with_its_mend(words):
         check_estimator(FAULTS[words])
 
 
+@pytest.mark.slow
 def test_an_estimator_may_refuse_other_links_but_not_be_wrong_on_them():
     assert check_estimator(adaptive(back)).endswith("on the test channel.")
     assert "error on redrawn beams." in check_estimator(batch(lambda s, y, w, f: back(y, w, f)))
@@ -132,10 +134,12 @@ def test_an_estimator_may_refuse_other_links_but_not_be_wrong_on_them():
         check_estimator(in_time)
 
 
+@pytest.mark.slow
 def test_phase_symmetry_can_be_waived():
     assert "passes" in check_estimator(FAULTS["common phase"], phase_symmetric=False)
 
 
+@pytest.mark.slow
 def test_the_bundled_example_passes(pytestconfig):
     path = pytestconfig.rootpath / "configs/custom_estimator.py"
     assert "Cauchy passes" in check_estimator(f"{path}:Cauchy")

@@ -28,6 +28,7 @@ def assert_slopes(error, at, step):
     np.testing.assert_allclose(jax.grad(error)(at), forward, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -84,6 +84,7 @@ def test_another_seed_gives_other_trials(reference):
     assert not np.isin(other[:, 0], reference[:, 0]).any()
 
 
+@pytest.mark.slow
 @pytest.mark.core
 def test_numbers_are_swept_without_compiling_again(compiles):
     def compilations(settings):
@@ -98,6 +99,7 @@ def test_numbers_are_swept_without_compiling_again(compiles):
     assert compilations([[5, 7], [0.3, 0.4], [0.2, 0.3], [2, 3]]) == 0
 
 
+@pytest.mark.slow
 def test_later_batches_are_compiled_on_other_threads_and_share_the_scenarios_start(compiles):
     mmw_jax.run(SMALL | {"array": 2, "estimators": ["lms", "sign"]}, quiet=True)
     assert 0 < len(compiles) <= 6
@@ -122,6 +124,7 @@ def test_jobs_run_during_a_call_unless_it_may_call_back(estimator, iterations, o
     assert bool(done) == overlaps
 
 
+@pytest.mark.slow
 def test_a_batch_estimators_first_chunk_fits_in_memory_and_in_time(monkeypatch):
     def first(settings, estimator):
         return simulation(SMALL | settings | {"estimators": estimator}).first_chunk(10**5)
@@ -142,6 +145,7 @@ def test_a_chunk_that_the_compiler_refuses_is_made_smaller(monkeypatch):
     assert 25 <= work.chunk_size(10**4) <= 100
 
 
+@pytest.mark.slow
 def test_a_large_batch_is_chunked_without_being_asked(monkeypatch):
     work = simulation({"array": [8, 8]} | LMS)
     chunk = work.chunk_size(10**5)

@@ -58,6 +58,7 @@ def test_a_noiseless_block_gives_the_channel(name):
     assert error_db(estimate(name, CLEAN), H) < (-30 if name == "sign" else -60)
 
 
+@pytest.mark.slow
 @every(ALL)
 @pytest.mark.parametrize("variance", [0, 0.01])
 def test_an_all_zero_block_gives_zero(name, variance):

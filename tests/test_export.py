@@ -34,6 +34,7 @@ def results():
     return mmw_jax.run(config)
 
 
+@pytest.mark.slow
 def test_the_mat_file_holds_the_numbers_and_the_labels_as_text(results, tmp_path):
     (path,) = export(results, "mat", tmp_path)
     saved, expected = scipy.io.loadmat(path, simplify_cells=True), summary(results)

@@ -31,6 +31,7 @@ def experiment(tmp_path):
     return link | {"noise": noise, "estimators": {"mine": Scaled}}
 
 
+@pytest.mark.slow
 def test_tuning_takes_one_half_of_a_recording_and_its_sweep_the_other(experiment):
     (found,) = tune(experiment, "estimators.mine.gain", trials=64)
     assert found.value == pytest.approx(1 / 5, rel=0.1)
@@ -42,6 +43,7 @@ def test_tuning_takes_one_half_of_a_recording_and_its_sweep_the_other(experiment
     assert (swapped[0].value, swapped[0].remarks) == (pytest.approx(1 / 2, rel=0.1), ())
 
 
+@pytest.mark.slow
 def test_a_sweep_scores_only_the_half_that_was_not_trained_on(experiment, tmp_path):
     train(experiment, "mine", tmp_path / "w.npz", steps=2, quiet=True)
     weights = {"estimators.mine.weights": tmp_path / "w.npz"}

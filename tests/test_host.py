@@ -31,6 +31,7 @@ def each_trial(monkeypatch):
     return functions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quiet", [False, True])
 def test_long_work_shows_its_progress_unless_quiet(quiet, each_trial, capsys):
     mmw_jax.run(BOUND | {"seed": 70 + quiet, "estimators": "robust_lmmse"}, quiet=quiet)
@@ -71,6 +72,7 @@ def test_a_covariance_is_learned_in_calls_between_which_a_signal_is_heard(monkey
     assert len(calls) == 1
 
 
+@pytest.mark.slow
 def test_stored_theory_serves_only_the_same_row(tmp_path, monkeypatch):
     computed, columns = [], predictions.Predictor.columns
     monkeypatch.setattr(

@@ -89,6 +89,7 @@ def test_a_state_lasts_through_the_blocks_and_the_data():
     np.testing.assert_allclose([*pilots[:, 0, 0], *(x[0, 0] for x in data)], range(5), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_an_offset_turns_the_data_from_where_the_pilots_ended():
     plain, turned = (pilots_and_data(given)[2][0] for given in ([], FrequencyOffset(0.013)))
     np.testing.assert_allclose(turned / plain, np.exp(2j * np.pi * 0.013 * np.arange(31, 35)), 1e-4)
@@ -111,6 +112,7 @@ def test_phase_noise_keeps_growing_over_blocks_and_all_chains_share_it():
     np.testing.assert_allclose(found[:, 1:, 0, 0].var(0), 9e-3 * np.arange(1, 10), rtol=0.1)
 
 
+@pytest.mark.slow
 def test_theory_is_withheld_unless_every_stage_offers_it():
     experiment = {"array": 2, "iterations": 20, "trials": 2, "estimators": "lms"}
     offset = {"impairments": {"frequency_offset": {"cycles_per_slot": [0, 1e-3]}}}
@@ -120,6 +122,7 @@ def test_theory_is_withheld_unless_every_stage_offers_it():
         assert [*np.isnan(swept[name].values), np.isnan(own[name].item())] == [False, True, True]
 
 
+@pytest.mark.slow
 def test_calibration_has_its_deviations_and_stays_for_a_trial():
     plain = Scenario.create(**LINK, channel={"type": "gauss_markov", "coefficient": 0.9})
     faulty = plain.replace(calibration={"gain_db": 1, "phase_deg": 10})
@@ -136,6 +139,7 @@ def test_calibration_has_its_deviations_and_stays_for_a_trial():
     assert np.std(np.angle(early, deg=True)) == pytest.approx(10 * 2**0.5, rel=0.03)
 
 
+@pytest.mark.slow
 def test_calibration_leaves_least_squares_and_hurts_what_relies_on_paths():
     experiment = {"array": 8, "iterations": 2, "trials": 16, "snr_db": 30, "step_size": 1}
     experiment |= {"channel": {"type": "gauss_markov", "coefficient": 1}}
@@ -145,6 +149,7 @@ def test_calibration_leaves_least_squares_and_hurts_what_relies_on_paths():
     assert errors[1, 2] > errors[0, 2] + 20
 
 
+@pytest.mark.slow
 def test_calibration_withholds_the_bound_and_keeps_the_filters_theory():
     experiment = {"array": 2, "iterations": 20, "trials": 2, "estimators": "lms"}
     found = mmw_jax.run(experiment | {"calibration": {"gain_db": [0, 1]}}, quiet=True).squeeze()

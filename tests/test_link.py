@@ -18,6 +18,7 @@ geometries = st.builds(Geometry, st.integers(1, 4), st.integers(1, 3))
 dictionaries = st.builds(Dictionary, st.integers(1, 2), st.sampled_from(["cosine", "angle"]))
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=10, database=None)
 @given(geometries, geometries, dictionaries, st.integers(1, 7), st.integers(1, 7), st.integers(0))
 def test_the_operator_is_the_dense_one_and_has_its_adjoint(rx, tx, grid, rows, columns, seed):
@@ -68,6 +69,7 @@ def test_hybrid_beams_are_orthonormal_and_block_diagonal_at_baseband():
     np.testing.assert_array_equal(abs(baseband) > 1e-5, np.kron(np.eye(4), np.ones((8, 6))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "shares"), [(2, [1, 1, 0]), (10, [4, 4, 2]), (12, [5, 5, 2])])
 def test_unequal_groups_share_the_hybrid_beams(count, shares):
     link, key = Link(Geometry(12), Geometry(12), rf_chains=5), draws.trial_key(0, 0)
@@ -77,6 +79,7 @@ def test_unequal_groups_share_the_hybrid_beams(count, shares):
     np.testing.assert_allclose(baseband, q * np.sign(np.diag(r)), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "chains", "counts"),
     [((16, 8), 4, (12, 6)), ((12, 7), 5, (11, 1)), ((12, 9), 2, (3, 9)), ((40, 36), 36, (5, 30))],

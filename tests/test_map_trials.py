@@ -17,6 +17,7 @@ def error(step_size, trial):
     return mmw_jax.simulate(SCENARIO, Lms(step_size=step_size), trial, iterations=30)
 
 
+@pytest.mark.slow
 @pytest.mark.core
 @pytest.mark.parametrize("trials", [1, 11])
 def test_it_gives_what_jit_and_vmap_give_in_any_chunks(trials, monkeypatch):
@@ -56,6 +57,7 @@ def test_its_memory_does_not_grow_with_the_trials():
     assert 4e5 <= few == many < 1e7
 
 
+@pytest.mark.slow
 def test_a_covariance_is_learned_once_and_not_in_every_chunk(monkeypatch):
     learned, learn = [], covariance._learn
     monkeypatch.setattr(covariance, "_learn", lambda *a: learned.append(learn(*a)) or learned[-1])

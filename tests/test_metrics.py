@@ -61,6 +61,7 @@ def test_the_scale_of_the_estimate_does_not_matter(channels, scale):
     np.testing.assert_allclose(*rates(channels, scale * channels), atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [0, np.nan, np.inf])
 def test_a_useless_estimate_gives_the_rate_of_blind_beams(channels, value):
     achieved, perfect = rates(channels, jnp.full_like(channels, value))
@@ -72,6 +73,7 @@ def test_a_zero_channel_carries_nothing(channels):
     np.testing.assert_array_equal(rates(0 * channels, channels), 0)
 
 
+@pytest.mark.slow
 def test_one_chain_captures_all_of_one_path():
     link = Link(LINK.rx, LINK.tx, rf_chains=1)
     channel = draw_paths(draws.trial_key(0, 0), link, 1).matrix(link)
@@ -105,6 +107,7 @@ def wideband_rates(channel, estimate):
     return SpectralEfficiency(2).measure(channel, estimate, scenario, KEY)
 
 
+@pytest.mark.slow
 def test_a_flat_channel_has_the_rates_of_one_subcarrier(channels):
     estimates = channels + draws.complex_normal(draws.trial_key(1, 0), channels.shape)
     turns = np.exp(1j * np.arange(4))[:, None, None]

@@ -28,6 +28,7 @@ def test_a_file_is_replaced_only_as_its_command_wrote_it(tmp_path):
     assert path.read_text() == "third"
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_an_edited_file_and_clears_what_a_kill_left(tmp_path):
     for _ in range(2):
         mmw_jax.run(SMALL, tmp_path, figures=False, quiet=True)

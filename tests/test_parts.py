@@ -100,6 +100,7 @@ def mine(base, name, default, **methods):
     return type(base)("Mine", (base,), {"__annotations__": {name: float}, name: default, **methods})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -76,6 +76,7 @@ def healthy(one_noise):
     )
 
 
+@pytest.mark.slow
 def test_learning_curves_are_the_stored_ones_beside_their_theory(results):
     row = results.sel({"noise.probability": [0.1], "snr_db": [10], "estimator": ["lms"]})
     (panel,) = plots.plot(row).axes
@@ -216,6 +217,7 @@ def test_lines_and_panels_are_as_chosen(results, lines, panels, titles, shown):
         np.testing.assert_array_equal(line.get_xydata(), np.column_stack([SNRS, expected]))
 
 
+@pytest.mark.slow
 def test_along_a_result_each_estimator_follows_its_own_axis():
     experiment = {
         "array": 4,

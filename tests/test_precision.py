@@ -44,6 +44,7 @@ def test_float64_is_chosen_where_rounding_would_show(settings, wide):
     assert bool(cell(settings).float64_reason()) == wide
 
 
+@pytest.mark.slow
 @pytest.mark.core
 def test_rounding_is_never_reported_as_the_floor():
     settings = {"array": 4, "step_size": 0.1, "iterations": 1000, "trials": 32, "snr_db": [20, 140]}

@@ -194,6 +194,7 @@ def lms_in(folder, samples):
     return mmw_jax.run(settings).squeeze()
 
 
+@pytest.mark.slow
 def test_a_faint_carrier_that_lms_gathers_has_no_theory(tmp_path):
     """It is 17 dB below the noise, and has the same phase in every block of 16."""
     white = lms_in(tmp_path, gaussian())

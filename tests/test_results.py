@@ -43,6 +43,7 @@ def done(tmp_path_factory):
     return folder / "results" / "steps", output
 
 
+@pytest.mark.slow
 @pytest.mark.core
 def test_the_run_says_what_it_did(done):
     out, output = done

@@ -77,6 +77,7 @@ def test_only_what_is_new_is_computed(run, capsys):
     assert run.computed == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -133,6 +134,7 @@ def test_changed_data_behind_a_computed_path_is_computed_again(
         assert run.computed == computed
 
 
+@pytest.mark.slow
 def test_a_changed_operation_in_a_distant_module_is_computed_again(run, tmp_path, monkeypatch):
     (tmp_path / "far").mkdir()
     monkeypatch.syspath_prepend(tmp_path / "far")
@@ -222,6 +224,7 @@ def test_a_network_resumes_in_another_process_until_it_changes(tmp_path):
         assert (code, f"; {reused} trials reused" in output) == (0, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -242,6 +245,7 @@ def test_a_spoilt_chunk_is_computed_again(run, tmp_path, spoil, which):
     assert_same(mmw_jax.load(tmp_path / "out"), unbroken)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", [{"trials": 2}, {"snr_db": 0}])
 def test_another_experiment_destroys_nothing(run, tmp_path, other):
     first = run({"trials": 8})

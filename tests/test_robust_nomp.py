@@ -28,6 +28,7 @@ def pilots(link, blocks, combiner, precoder):
     return Pilots.recorded(blocks, KroneckerSensing(link, combiner, precoder))
 
 
+@pytest.mark.slow
 def test_a_step_and_a_candidates_worth_are_those_of_the_models_own_jacobian():
     """Six slots of which one is empty, so that the products' passes overlap and skip none."""
     rng, active = np.random.default_rng(0), np.arange(6) != 1
@@ -70,6 +71,7 @@ def test_a_step_and_a_candidates_worth_are_those_of_the_models_own_jacobian():
     np.testing.assert_allclose(reductions[5], np.ravel(worth), rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.core
 @pytest.mark.parametrize("seed", range(8))
 def test_noiseless_paths_off_the_grid_are_recovered_exactly(seed):

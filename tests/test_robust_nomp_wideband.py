@@ -49,6 +49,7 @@ def fit(truth, noise=0):
     return found, error_db(channel(*jax.tree.leaves(found.paths)), truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rx", "tx", "delays"),
     [

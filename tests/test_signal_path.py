@@ -36,6 +36,7 @@ def test_the_rate_through_one_bit_is_bussgangs():
     assert found.max() < 2
 
 
+@pytest.mark.slow
 def test_the_rate_under_impulses_lies_between_the_known_bounds():
     """A receiver that is told which samples are impulses gains at most their entropy.
 
@@ -47,6 +48,7 @@ def test_the_rate_under_impulses_lies_between_the_known_bounds():
     assert told + chances @ np.log2(chances) < found < told
 
 
+@pytest.mark.slow
 def test_the_rate_falls_as_an_offset_turns_the_frame():
     """The error's entropy lies between a Gaussian's and its mean entropy given the phase."""
     found = rate(
@@ -56,6 +58,7 @@ def test_the_rate_falls_as_an_offset_turns_the_frame():
     assert -np.log2(errors.mean()) < found.mean() < -np.log2(errors).mean()
 
 
+@pytest.mark.slow
 def test_the_channel_moves_on_while_the_data_are_sent():
     channel = {"type": "gauss_markov", "coefficient": [0, 1]}
     found = run(array=4, snr_db=10, channel=channel, metrics="ber")
@@ -63,6 +66,7 @@ def test_the_channel_moves_on_while_the_data_are_sent():
     assert found.ber.values[1] < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.core
 @pytest.mark.parametrize("frame", [3, 12])
 def test_the_data_meet_the_channels_that_further_pilots_would(frame):
@@ -87,6 +91,7 @@ def test_the_data_meet_the_channels_that_further_pilots_would(frame):
     np.testing.assert_allclose(found, np.repeat(channels, 4), rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stage",
     [
@@ -106,11 +111,13 @@ def test_a_baseline_that_is_told_the_noise_is_told_what_the_receiver_adds(stage)
     assert (errors.sel(snr_db=60) < errors.sel(snr_db=20) + 0.5).all()
 
 
+@pytest.mark.slow
 def test_a_fine_adc_changes_nothing_that_a_baseline_is_told():
     found = run(array=4, snr_db=0, estimators="lmmse", adc={"bits": [16, None]}).trial_mse
     np.testing.assert_allclose(*found, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_by_default_no_beams_signal_is_clipped_away():
     found = run(noise={}, trials=16, snr_db=[20, 60], adc={"bits": [8, 16, None]}).mse_db
     loss = found - found.sel({"adc.bits": "none"})
@@ -118,6 +125,7 @@ def test_by_default_no_beams_signal_is_clipped_away():
     assert loss.sel({"snr_db": 60, "adc.bits": "16"}) < 1
 
 
+@pytest.mark.slow
 def test_few_bits_with_spread_beams_lose_nothing_by_that():
     adc = {"bits": [1, 2, 3, 4, 6], "agc": ["median", "auto"]}
     found = run(
@@ -150,6 +158,7 @@ class Mean(BatchEstimator):
         return pilots.sensing.backproject(pilots.stack().measurements.mean(axis=0))
 
 
+@pytest.mark.slow
 def test_the_beams_of_all_blocks_are_refused_where_each_has_its_own():
     training = {"type": "hybrid", "beams": 4, "redraw": True}
     with pytest.raises(InputError, match=r"each block has beams of its own.*block\.sensing"):
@@ -179,6 +188,7 @@ def beams(make):
     return type("Mine", (Training,), {"draw": lambda self, key, link: make(*link.shape)})
 
 
+@pytest.mark.slow
 def test_a_training_design_may_be_a_pair_of_matrices():
     found = run(
         rx_array=4, tx_array=3, trials=256, training=beams(lambda r, t: (np.eye(r), jnp.eye(t)))

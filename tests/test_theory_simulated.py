@@ -57,6 +57,7 @@ def test_wideband_reference_floors():
 BAND = {"array": 4, "subcarriers": 16, "carrier_hz": 1e9, "snr_db": 5, "noise.probability": 0.1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("estimator", "settings"),
     [
@@ -104,6 +105,7 @@ def test_the_curve_shows_stalls(estimator):
     assert gap_db(results) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

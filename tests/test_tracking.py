@@ -37,6 +37,7 @@ def assert_mean(values, expected):
     assert abs(values.mean() - expected) <= 4 * values.std() / np.sqrt(len(values))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("coefficient", "steps"),
     [pytest.param(0.0, 1, marks=pytest.mark.slow), (0.9, 5), (1 - 1e-8, 200)],

@@ -47,6 +47,7 @@ def trained(tmp_path_factory):
     return train(BASE | {"estimators": estimators}, "mine", path, **QUICK)
 
 
+@pytest.mark.slow
 @pytest.mark.core
 def test_training_finds_the_wiener_gain_and_keeps_the_best(trained):
     np.testing.assert_allclose(trained.estimator.gains, 0.5, atol=0.06)
@@ -57,6 +58,7 @@ def test_training_finds_the_wiener_gain_and_keeps_the_best(trained):
     assert trained.weights.with_name("w_loss.png").stat().st_size > 10_000
 
 
+@pytest.mark.slow
 def test_the_file_and_the_returned_estimator_run_alike_everywhere(trained):
     estimators = {"file": {"type": Gains, "weights": trained.weights}, "object": trained.estimator}
     results = mmw_jax.run(BASE | {"estimators": estimators}, quiet=True)
@@ -68,6 +70,7 @@ def test_the_file_and_the_returned_estimator_run_alike_everywhere(trained):
     assert not as_estimator(changed, scenario).gains.any()
 
 
+@pytest.mark.slow
 def test_a_stopped_training_goes_on_to_the_same_weights(trained, tmp_path, monkeypatch):
     save, path = Record.save, tmp_path / "w.npz"
 
@@ -205,6 +208,7 @@ class Kinked(Gains):
         return super().estimate(pilots, key) + jnp.sqrt(0 * self.gains.real)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [

@@ -151,6 +151,7 @@ class Valley(BatchEstimator):
         return gain * block.sensing.backproject(block.measurements)
 
 
+@pytest.mark.slow
 def test_keys_are_tuned_jointly():
     keys = ["estimators.it.first", "estimators.it.second"]
     (found,) = tune(config(Valley, **ONE_BLOCK | {"snr_db": 60}), keys, trials=2)
@@ -207,6 +208,7 @@ def test_a_joint_search_of_a_filter_beats_each_key_alone_and_keeps_its_guard():
     assert found.values["kernel_gamma"] <= tuner.sampler.guard(cell, "kernel_gamma").bound
 
 
+@pytest.mark.slow
 def test_it_recovers_the_best_step_size_of_lms():
     experiment, key = config("lms", noise="gaussian"), "estimators.it.step_size"
     (found,) = tune(experiment, key)

@@ -25,6 +25,7 @@ def with_file(folder, count, trials):
     return SMALL | {"channel": {"type": "file", "path": folder / "channels.npy"}, "trials": trials}
 
 
+@pytest.mark.slow
 def test_a_tuned_sweep_is_recorded_and_reused(tmp_path, monkeypatch):
     out = tmp_path / "out"
     results = run_tuned(SMALL, KEY, out, tune_trials=2, **QUIET)

@@ -80,6 +80,7 @@ class AntennaLms(AdaptiveEstimator):
         return state
 
 
+@pytest.mark.slow
 @pytest.mark.core
 def test_a_numpy_function_sees_the_baselines_draws():
     ours, theirs = run({"ls": "ls", "mine": least_squares}).trial_mse.values
@@ -122,6 +123,7 @@ def test_the_fields_of_a_files_weight_noise_and_channel_are_swept(tmp_path):
             mmw_jax.run(tmp_path / "mine.yaml", set={key: -1})
 
 
+@pytest.mark.slow
 def test_a_numpy_function_gets_its_settings_as_they_were_typed():
     seen = set()
 

@@ -62,6 +62,7 @@ def done(tmp_path_factory):
     return folder, mmw_jax.load(folder / "out"), output
 
 
+@pytest.mark.slow
 def test_its_values_are_those_of_the_kept_matrices(done):
     results, entries = done[1], ("rx_antenna", "tx_antenna")
     error = abs(results.true_channel - results.estimated_channel)
@@ -97,6 +98,7 @@ def test_it_reaches_the_figures_and_the_exports(done, tmp_path):
     np.testing.assert_allclose(table.peak, results.peak.values.ravel(), rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_it_is_stored_under_any_label_until_its_code_changes(done):
     folder, results, _ = done
 

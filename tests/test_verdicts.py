@@ -34,6 +34,7 @@ def lms_settling(found, step_size):
     return np.log(10 ** ((start - found.theory_db) / 10)) / (-2 * np.log(1 - step_size))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("array", "estimator"),
     [
@@ -123,6 +124,7 @@ def test_stalls_are_marked_whether_a_few_trials_stall_or_all():
     assert list(found.stalled > 0) == [False, True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("estimator", "heavy"),
     [

@@ -49,6 +49,7 @@ def test_the_pilot_fills_the_band_and_the_symbol_evenly(count):
     np.testing.assert_allclose(link.to_subcarriers(link.to_time(flat)), flat)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "correlation"), [(5, 0.0), (8, 0.6)])
 def test_the_channel_and_its_time_samples_follow_the_equations(count, correlation):
     settings = {"paths": 3, "correlation": correlation, "max_delay_ns": 1.5}
@@ -74,6 +75,7 @@ def test_the_channel_and_its_time_samples_follow_the_equations(count, correlatio
     np.testing.assert_allclose(noiseless, samples, atol=2e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.core
 @pytest.mark.parametrize(
     ("domain", "training"), [(None, PHASES), ("beamspace", PHASES), (None, "dft")]
@@ -116,6 +118,7 @@ def averaging(Y, W, F):
     return W @ Y.mean(axis=0) @ F.conj().T
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["ls", Recursion, averaging])
 def test_a_narrowband_estimator_runs_on_each_subcarrier(estimator):
     settings = LINK | {"subcarriers": 5, "snr_db": 10}
@@ -158,6 +161,7 @@ def test_a_narrowband_weight_and_channel_need_no_change():
     np.testing.assert_array_equal(own.channel[0], own.channel[2])
 
 
+@pytest.mark.slow
 def test_a_fading_channel_keeps_its_delays_and_is_scored_as_it_moves():
     fading = {"type": "gauss_markov", "coefficient": 0.9, "paths": 1}
     scenario = Scenario.create(**LINK, subcarriers=4, channel=fading)

@@ -18,6 +18,7 @@ LINK = {"seed": 4, "rx_array": RX, "tx_array": TX, "subcarriers": 5}
 PHASES = {"type": "random_phase", "rx_beams": 5, "tx_beams": 3}
 
 
+@pytest.mark.slow
 def test_sw_omp_is_the_plain_simultaneous_pursuit():
     scenario = Scenario.create(**LINK, training=PHASES, snr_db=40, noise="gaussian")
     found = simulate(scenario, {"type": "sw_omp", "max_atoms": 4, "false_alarm": 1}, 0, 2)
@@ -44,6 +45,7 @@ def test_sw_omp_takes_noise_for_an_atom_no_more_often_than_stated():
     assert 0.05 < fooled(jnp.arange(1000)).mean() < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redraw", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_robust_lmmse_without_outliers_is_the_wiener_filter_of_its_covariance(redraw):
     settings = {"training": PHASES | {"redraw": redraw}, "channel": "cdl", "snr_db": 60}

@@ -65,6 +65,7 @@ def test_alpha_stable_chains_are_jointly_isotropic():
     assert_mean(apart, np.exp(-1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subcarriers", [2, 15, 22, 120, pytest.param(64, marks=pytest.mark.core)])
 def test_a_delayed_impulse_is_the_periodic_sinc(subcarriers):
     on, random = link(subcarriers), np.random.default_rng(0)
