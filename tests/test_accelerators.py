@@ -123,7 +123,7 @@ def test_every_branch_of_an_accelerator_gives_the_numbers_of_the_cpu(monkeypatch
     np.testing.assert_allclose(found, expected, rtol=2e-3)
     lines = {
         (file, number): line
-        for file in Path(fastmath.__file__).parent.rglob("*.py")
+        for file in Path(fastmath.__file__).parents[1].rglob("*.py")
         for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1)
     }
     assert taken == {place for place, line in lines.items() if " by_platform(" in line}
