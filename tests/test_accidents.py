@@ -38,13 +38,13 @@ def wait_for_a_chunk(process, out):
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    """An unbroken run's results, and the seconds from its header to its end."""
+    """An unbroken run's results, the seconds from its header to its end, and its store."""
     folder = tmp_path_factory.mktemp("unbroken")
     with command.started(command.arguments(folder, EXPERIMENT, folder / "out")) as process:
         wait_for_header(process)
         began = time.monotonic()
         assert command.finish(process)[0] == 0
-    return mmw_jax.load(folder / "out"), time.monotonic() - began
+    return mmw_jax.load(folder / "out"), time.monotonic() - began, folder / "out" / "store"
 
 
 def assert_whole(out, unbroken):
@@ -101,20 +101,25 @@ def test_a_signal_ends_a_batch_estimators_endless_call(tmp_path):
     assert mmw_jax.load(tmp_path / "out").trials == 0
 
 
-@pytest.mark.parametrize("kilobytes", [200, 900], ids=["while storing", "while publishing"])
-def test_a_full_disk(tmp_path, unbroken, kilobytes):
+@pytest.mark.parametrize("is_stored", [False, True], ids=["while storing", "while publishing"])
+def test_a_full_disk(tmp_path, unbroken, is_stored):
     disk, out = tmp_path / "disk", tmp_path / "out"
     disk.mkdir()
-    mount = shlex.join(["mount", "-t", "tmpfs", "-o", f"size={kilobytes}k", "small", str(disk)])
+    # The size of a store depends on its chunks, and so on the machine's speed.
+    stored = sum(file.stat().st_size + 4096 for file in unbroken[2].rglob("*.npz"))
+    size = 200_000 + is_stored * stored
+    mount = shlex.join(["mount", "-t", "tmpfs", "-o", f"size={size}", "small", str(disk)])
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
     if not shutil.which("unshare") or subprocess.run([*private, mount]).returncode:
         pytest.skip("no small file system can be mounted here")
+    if is_stored:
+        mount += "; " + shlex.join(["cp", "-r", str(unbroken[2]), str(disk)])
     sweep = shlex.join(command.arguments(tmp_path, EXPERIMENT, disk))
     keep = shlex.join(["cp", "-r", str(disk), str(out)])
     code, output = command.run([*private, f"{mount}; {sweep}; code=$?; {keep}; exit $code"])
     assert code == 1
     assert "No space left" in output
-    assert (resume(out, unbroken) == 192) == (kilobytes == 900)
+    assert (resume(out, unbroken) == 192) == is_stored
 
 
 def test_two_runs_on_one_folder(tmp_path, unbroken):
